@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from misscvae_lite import MissCVAE
+from misscvae_lite.baselines import load_model
 from misscvae_lite.model import DeSurv
 
 TIMES = [0, 365, 1500]
@@ -34,10 +35,11 @@ def test_a_model_comes_back_the_same_and_other_files_stay(cohort, model, tmp_pat
     }
 
 
-@pytest.mark.parametrize("name", ["v1_default", "v1_paper"])
+@pytest.mark.parametrize("name", ["v1_default", "v1_paper", "v2_adapted", "v2_cox"])
 def test_released_formats_still_give_their_predictions(name):
     patients = pd.read_csv(RELEASED / "patients.csv")
-    risks = MissCVAE.load(RELEASED / name).predict_cumulative_incidence(patients, [1000], cause=2)
+    model = load_model(RELEASED / name).trusting("age", "crp")
+    risks = model.predict_cumulative_incidence(patients, [1000], cause=2)
     np.testing.assert_allclose(risks[:, 0], patients[name], atol=1e-8)
 
 
