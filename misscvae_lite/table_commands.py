@@ -10,7 +10,6 @@ import pandas as pd
 from misscvae_lite.baselines import load_model
 from misscvae_lite.cprd import Cohort
 from misscvae_lite.data import check_output, find_column, write_table
-from misscvae_lite.data.checks import check_training
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.patients import Roles, read_patients, read_predictors, unit_in_name
 from misscvae_lite.data.remedies import COMMAND, in_file
@@ -34,8 +33,8 @@ def fit_table(
     X, y, meaning, notes = _training_table(path, roles)
     meaning = replace(meaning, known_at_start=[*meaning.known_at_start, *known_at_start])
     with in_file(path):
-        check_training(meaning.clean(X), y, meaning, COMMAND)
-        model = MissCVAE(random_state=seed, device=device).fit(X, y, meaning=meaning)
+        model = MissCVAE(random_state=seed, device=device)
+        model.fit(X, y, meaning=meaning, remedies=COMMAND)
     model.save(out)
     counts = y["event"].astype(int).value_counts().sort_index()
     outcomes = [

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor
 from torch.nn import functional
 
@@ -76,8 +75,7 @@ def _boost(records: Records, options: dict[str, Any]) -> Any:
     state = np.random.get_state()  # hazardous leaves its trees to NumPy's global generator
     try:
         np.random.seed(options["random_state"])
-        with threadpool_limits(1):
-            return model.fit(with_nan(records), y)
+        return model.fit(with_nan(records), y)
     finally:
         np.random.set_state(state)
 

@@ -27,6 +27,7 @@ from misscvae_lite.baselines.ways import make_way
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.knots import time_spent
 from misscvae_lite.model.records import Records, chunks
+from misscvae_lite.model.training import one_thread
 
 ENOUGH_EVENTS = 2000  # held out, to choose a spline model's penalties
 
@@ -99,7 +100,8 @@ class Cox(SurvivalEstimator):
         """
         records, adapted = self._encode(X), copy.deepcopy(self)
         assert isinstance(adapted.way_, RegressionImputation)
-        adapted.way_.relearn(records)
+        with one_thread():
+            adapted.way_.relearn(records)
         return adapted
 
     def fit_weighted(

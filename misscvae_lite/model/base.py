@@ -22,6 +22,7 @@ from misscvae_lite.data.frames import as_table
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
 from misscvae_lite.data.profile import Profile
+from misscvae_lite.data.remedies import PYTHON, Remedies
 from misscvae_lite.data.screening import Screened, screen
 from misscvae_lite.metrics import negative_log_likelihood_competing
 
@@ -57,7 +58,12 @@ class SurvivalEstimator(BaseEstimator, ABC):
         """Cumulative incidence, shape (rows, causes, times), for times in [0, 1]."""
 
     def fit(
-        self, X: pd.DataFrame, y: Any, validation: Any = None, meaning: Meaning | None = None
+        self,
+        X: pd.DataFrame,
+        y: Any,
+        validation: Any = None,
+        meaning: Meaning | None = None,
+        remedies: Remedies = PYTHON,
     ) -> Self:
         """Fit to predictors `X`, with NaN for missing values, and outcomes `y`.
 
@@ -70,13 +76,15 @@ class SurvivalEstimator(BaseEstimator, ABC):
             validation: An optional pair (X, y) for early stopping. Without it, each network
                 holds out a different fifth of the rows.
             meaning: What is known of the columns, such as the time unit. The model remembers it.
+            remedies: How a stop words its advice. The commands pass their own.
         """
         for learned in ("fitted_", "recalibration_", "trusted_"):
             self.__dict__.pop(learned, None)  # a refit that fails must not leave half a model
         self.meaning_ = meaning = meaning or Meaning()
         table = meaning.clean(as_table(X))
         duration, event = self._outcomes(y, X)
-        check_training(table, pd.DataFrame({"duration": duration, "event": event}), meaning)
+        outcomes = pd.DataFrame({"duration": duration, "event": event})
+        check_training(table, outcomes, meaning, remedies)
         seed = _seed(self.random_state)
         self.columns_, self.profile_ = Columns.learn(table, self.unskew), Profile.of(table)
         records, folds = self.columns_.encode(table), stratified_folds(event, seed)
@@ -283,5 +291,5 @@ def all_but(fold: Tensor, n_rows: int) -> Tensor:
 def stratified_folds(event: NDArray[np.int64], seed: int) -> list[Tensor]:
     """Assign the rows to folds in turn, so that each gets its share of every kind of event."""
     shuffled = np.random.default_rng(seed).permutation(len(event))
-    dealt = shuffled[np.argsort(event[shuffled], kind="stable")]
-    return [torch.tensor(dealt[start::N_FOLDS]) for start in range(N_FOLDS)]
+    ordered = shuffled[np.argsort(event[shuffled], kind="stable")]
+    return [torch.tensor(ordered[start::N_FOLDS]) for start in range(N_FOLDS)]

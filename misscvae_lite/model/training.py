@@ -9,6 +9,7 @@ from threading import Lock
 from typing import TypeVar
 
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 from tqdm import tqdm
 
@@ -129,10 +130,14 @@ def _batches(rows: Tensor, size: int, generator: torch.Generator) -> Iterator[Te
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Layers this small gain little from threads, and their sums would depend on the count."""
+    """Models this small gain little from threads, and their sums would depend on the count.
+
+    On a busy server, threads that wait for each other are also far slower than one.
+    """
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
-        yield
+        with threadpool_limits(1):
+            yield
     finally:
         torch.set_num_threads(threads)

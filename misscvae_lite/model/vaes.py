@@ -77,7 +77,7 @@ class ValueVAE(nn.Module):
         self.discrete = discrete
 
     def encode(self, x: Tensor, z_m: Tensor) -> Normal:
-        """q(z_x | x, z_m), where x is zero in the gaps."""
+        """q(z_x | x, z_m), where x is zero if missing."""
         return Normal(*self.encoder(torch.cat([x, z_m], dim=1)).chunk(2, dim=1))
 
     def decode(self, z_x: Tensor, z_m: Tensor) -> Normal:

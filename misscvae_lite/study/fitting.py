@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from threadpoolctl import threadpool_limits
 
 from misscvae_lite.baselines import load_model, make_method
 from misscvae_lite.cprd import Cohort
@@ -51,10 +50,7 @@ def adapt(model: Any, X: pd.DataFrame) -> tuple[Any, str]:
 
 
 class Fitter:
-    """Fits methods to the people of one cohort, and keeps the results in `folder`.
-
-    Each fit has one thread. On a busy server, threads that wait for each other are far slower.
-    """
+    """Fits methods to the people of one cohort, and keeps the results in `folder`."""
 
     def __init__(self, cohort: Cohort, analysis: Analysis, folder: Path) -> None:
         self.cohort, self.analysis, self.folder = cohort, analysis, folder
@@ -110,8 +106,7 @@ class Fitter:
             shutil.rmtree(path, ignore_errors=True)
         self.check_cohort()
         cohort = self.cohort
-        with threadpool_limits(1):
-            model = self.estimator(method).fit(cohort.X, cohort.y, meaning=cohort.meaning)
+        model = self.estimator(method).fit(cohort.X, cohort.y, meaning=cohort.meaning)
         model.save(path)
         return load_model(path)
 
@@ -126,7 +121,7 @@ class Fitter:
         path = self._path(method, train, test, times, site).with_suffix(".npz")
         if not path.exists():
             self.check_cohort()
-            with warnings.catch_warnings(), threadpool_limits(1):
+            with warnings.catch_warnings():
                 warnings.simplefilter("ignore", UserWarning)  # a part may lack a rare category
                 results = self._fit_and_predict(method, train, test, times, site)
             arrays: dict[str, Any] = {name: curves.values for name, curves in results.items()}
