@@ -71,6 +71,7 @@ def adapt(
     if _gain(old, new, rows) < by_chance:
         return networks, Adaptation(False, NO_NEED, n, misfit)
     new.mask_weight *= _meaning_kept(rows.m, old.slopes(), new.slopes())
+    new.usual_mask = rows.m.mean(0)  # a site that tests less is not healthier for that alone
     encoder = {key: w for key, w in new.state_dict().items() if not key.startswith("head.")}
     networks = copy.deepcopy(networks)
     for network in networks:  # they share one factor model

@@ -57,6 +57,18 @@ def test_it_keeps_the_old_model_and_says_why(original, simulator, rows, reason):
     np.testing.assert_array_equal(curves(kept, X), curves(original, X))
 
 
+def test_a_site_that_tests_less_is_not_taken_for_healthier():
+    """Here being tested also marks a risk that no result shows, so its direct effect is large."""
+    rng, data = np.random.default_rng(0), Simulator().sample(6000, seed=105)
+    marked = data.X[["hba1c", "crp"]].count(axis=1)
+    death = rng.exponential(30 * np.exp(0.5 * data.latent["health"] - 0.5 * marked))
+    y = data.y.assign(duration=death.clip(max=20), event=1 * (death < 20))
+    sparse = data.X.mask((rng.random(data.X.shape) < 0.5) & data.X.isna().any().to_numpy())
+    adapted = MissCVAE(verbose=False).fit(data.X, y).adapt(sparse)
+    risk = adapted.predict_cumulative_incidence(sparse, [10]).mean()
+    assert risk == pytest.approx((death < 10).mean(), rel=0.04)
+
+
 def test_a_test_that_is_measured_differently_is_named(original):
     X = Simulator().sample(3000, seed=103).X
     assert "'hba1c' differ" in original.adapt(X.assign(hba1c=X["hba1c"] + 1)).adaptation_.reason
