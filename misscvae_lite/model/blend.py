@@ -5,9 +5,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from .heads import KnotHead
-from .knots import N_INTERVALS, event_knots, time_shapes, time_spent
+from .knots import N_INTERVALS, event_knots, interval, time_shapes, time_spent
 from .network import SurvivalNetwork
 from .records import Records, chunks
 from .regression import Regression
@@ -15,6 +16,7 @@ from .regression import Regression
 N_MEMBERS, HIDDEN = 5, 32
 MIN_EVENTS = 100  # with fewer, held-out rows cannot tell a network when to stop
 ENOUGH_EVENTS = 5000  # for the same purpose
+USUAL_SHARE, SHARE_SD = 0.35, 0.2  # the prior of the committee's share
 
 History = list[dict[str, float]]
 
@@ -49,7 +51,9 @@ class Committee(KnotHead):
         return self.each(z).mean(0)
 
     def penalty(self, n_events: int) -> Tensor:
-        return 15 * (self.inner.weight.square().sum() + self.outer.square().sum())
+        """The lasso term leaves each unit a few inputs, as a real interaction has."""
+        inner = self.inner.weight
+        return 0.4 * inner.abs().sum() + 2 * inner.square().sum() + 10 * self.outer.square().sum()
 
 
 class SideBySide(SurvivalNetwork):
@@ -78,7 +82,7 @@ class Blend(KnotHead):
     """The weighted mean of two log hazards, whose errors partly cancel.
 
     The regression chooses its own penalties, and the committee adds what no term foresaw. The
-    committee's share grows with the number of events, to almost a half.
+    data choose the committee's share too: next to none where the regression has missed nothing.
     """
 
     regressions: Any  # one Regression per cause
@@ -97,9 +101,11 @@ class Blend(KnotHead):
     def log_hazard(self, z: Tensor) -> Tensor:
         return self._blended(z - self.centre)
 
+    def _regressed(self, z: Tensor) -> Tensor:
+        return torch.stack([of_cause(z) for of_cause in self.regressions], dim=1)
+
     def _blended(self, z: Tensor) -> Tensor:
-        regression = torch.stack([of_cause(z) for of_cause in self.regressions], dim=1)
-        blended = regression.lerp(self.committee.log_hazard(z), self.share)
+        blended = self._regressed(z).lerp(self.committee.log_hazard(z), self.share)
         return (self.level + blended).clamp(-30, 30)
 
     def fit(
@@ -117,19 +123,40 @@ class Blend(KnotHead):
         rows = rows._replace(x=rows.x.sub_(self.centre), m=held_out)
         training = rows if len(used) == rows.n_rows else rows.take(used)
         z, t, event = training.x, training.t, training.event
-        self.knots, importance = event_knots(t, event), torch.zeros(self.n_inputs)
+        self.knots, importance, freedom = event_knots(t, event), torch.zeros(self.n_inputs), 0.0
         for cause, regression in enumerate(self.regressions, start=1):
-            importance += regression.fit(z, kinds, t, event == cause, self.knots)
+            spread, n_determined = regression.fit(z, kinds, t, event == cause, self.knots)
+            importance, freedom = importance + spread, freedom + n_determined
         history, n_events = [], int((event > 0).sum())
         if n_events >= MIN_EVENTS:
-            self.share.fill_(0.45 * n_events / (n_events + 2 * MIN_EVENTS))
             # An input that matters little is turned down, which penalises its weights more.
             self.committee.scale = (0.2 + 0.6 * importance / (importance.mean() + 1e-9)).sqrt()
             judges = held_out.any(1).nonzero()[:: 1 + n_events // ENOUGH_EVENTS, 0]
             history = train(SideBySide(self.committee), rows, used, judges)
             self.cpu()
+            self._choose_share(rows, optimism=freedom if training is rows else 0.0)
         self._match_event_counts(training)
         return history
+
+    @torch.no_grad()
+    def _choose_share(self, rows: Records, optimism: float) -> None:
+        """Take one Newton step from the regression alone, on the likelihood of unseen rows.
+
+        Each row is predicted by the members that held it out. A regression that saw the rows fits
+        them too well by its degrees of freedom, as in Akaike's criterion: that is its `optimism`.
+        """
+        slope, curvature = optimism + USUAL_SHARE / SHARE_SD**2, 1 / SHARE_SD**2
+        for part in rows.m.any(1).nonzero()[:, 0].split(4096):
+            z, _, held_out, t, event = rows.take(part)
+            regression = self._regressed(z)
+            gaps = self.committee.each(z) - regression
+            unseen = torch.einsum("mrci,rm->rci", gaps, held_out / held_out.sum(1, keepdim=True))
+            expected = regression.exp() * time_spent(t, self.knots)[:, None]
+            causes = functional.one_hot(event, self.n_causes + 1)[:, 1:, None]
+            events = causes * functional.one_hot(interval(t, self.knots), N_INTERVALS)[:, None]
+            slope += float(((events - expected) * unseen).sum())
+            curvature += float((expected * gaps.mean(0) ** 2).sum())
+        self.share.fill_(slope / curvature).clamp_(0, 1)
 
     @torch.no_grad()
     def _match_event_counts(self, rows: Records) -> None:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 MAX_STEPS, N_UPDATES = 15, 5
 BASELINE_VARIANCE = 4.0  # of the log baseline hazard about the crude rates
-TAILS = 2.0  # degrees of freedom of each relevance: the fewer, the more one input can stand out
+TAILS = 3.0  # degrees of freedom of each relevance: the fewer, the more one input can stand out
 
 
 class Prior:
@@ -20,13 +20,15 @@ class Prior:
 
     `groups` and `owners` give each weight's group and input. `guesses` is the total variance of
     each group before any data are seen, and counts for as much as one well-determined weight.
+    `n_determined` is how many weights the data determine: the fit's degrees of freedom.
     """
 
     def __init__(self, groups: Tensor, owners: Tensor, guesses: Tensor) -> None:
         self.groups, self.owners = groups, owners
         self.guess = guesses.double() / groups.bincount(minlength=len(guesses)).clamp(min=1)
-        self.of_group = self.guess
+        self.of_group = 5 * self.guess  # from a narrow start, one strong input may never emerge
         self.relevance = torch.ones(int(owners.max()) + 1).double()
+        self.n_determined = 0.0
 
     def variances(self) -> Tensor:
         return self.of_group[self.groups] * self.relevance[self.owners]
@@ -34,6 +36,7 @@ class Prior:
     def update(self, weights: Tensor, uncertainty: Tensor) -> None:
         """A variance is the sum of squared weights over the number that the data determine."""
         determined = 1 - uncertainty / self.variances()
+        self.n_determined = float(determined.sum())
 
         def total(values: Tensor, index: Tensor, like: Tensor) -> Tensor:
             return torch.zeros_like(like).index_add(0, index, values)

@@ -14,7 +14,7 @@ from .records import chunks
 
 #: The groups of weights that share a penalty. The first three are the kinds of input.
 VALUE, EMBEDDING, MASK, CURVE, PRODUCT, TREND = range(6)
-GUESSES = torch.tensor([0.15, 0.3, 0.02, 0.05, 0.005, 0.01])  # of each group's total variance
+GUESSES = torch.tensor([0.15, 0.15, 0.004, 0.08, 0.005, 0.04])  # of each group's total variance
 HINGES = (0.5, 1.5)  # in standard deviations, on each side of the mean
 N_LEADING, N_PAIRED = 60, 11
 EVENTS_PER_PAIRED = 50
@@ -62,8 +62,10 @@ class Regression(nn.Module):
         level, trend = self.terms(z) @ self.weights, z[:, self.leading] @ self.trends
         return self.baseline + level[:, None] + trend[:, None] * time_shapes()[1].to(z)
 
-    def fit(self, z: Tensor, kinds: Tensor, t: Tensor, died: Tensor, knots: Tensor) -> Tensor:
-        """Fit to centred inputs, and return how much each matters: the spread of its effect."""
+    def fit(
+        self, z: Tensor, kinds: Tensor, t: Tensor, died: Tensor, knots: Tensor
+    ) -> tuple[Tensor, float]:
+        """Fit to centred inputs. Return the spread of each one's effect, and the freedom used."""
         rates, n_inputs = crude_rates(t, died, knots), z.shape[1]
         rows = [_chunk(z[at], t[at], died[at], knots, rates) for at in chunks(len(z), 4096)]
         linear = partial(likelihood, rows, lambda part: (part, part[:, :0]))
@@ -82,7 +84,7 @@ class Regression(nn.Module):
         fitted = maximise(partial(likelihood, rows, terms), prior, start).float()
         weights, trends, baseline = fitted.split([len(used), len(self.leading), N_INTERVALS])
         self.weights[used], self.trends[:], self.baseline = weights, trends, rates.log() + baseline
-        return importance
+        return importance, prior.n_determined
 
     def _choose_terms(self, importance: Tensor, score: Tensor, n_events: int) -> None:
         self.leading = importance.argsort(descending=True, stable=True)[:N_LEADING].clone()

@@ -79,6 +79,32 @@ def test_it_learns_a_curve_and_a_product(fit):
     assert np.abs(risk + np.expm1(-rate)).mean() < 0.035
 
 
+def test_the_networks_get_a_share_only_where_the_regression_misses_something(fit):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(8000, 3)), columns=["a", "b", "c"])
+
+    def share(log_rate):
+        death = rng.exponential(np.exp(-log_rate))
+        model = fit(X, pd.DataFrame({"duration": death.clip(max=2), "event": 1 * (death < 2)}))
+        return float(model.networks_[0].head.share)
+
+    assert share(0.5 * X["a"] - 0.5 * X["b"]) < 0.35
+    assert share(X.max(axis=1) - X.min(axis=1) - 2) > 0.6  # no curve or product spells this
+
+
+def test_one_telling_missing_value_is_found_in_a_small_cohort(fit):
+    ratios = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame(rng.normal(size=(500, 20))).add_prefix("x")
+        X = X.mask(rng.random(X.shape) < 0.3)
+        death = rng.exponential(4 * np.exp(-1.0 * X["x5"].isna()))
+        model = fit(X, pd.DataFrame({"duration": death.clip(max=2), "event": 1 * (death < 2)}))
+        hazard = -np.log(model.predict_survival_function(X, [1])[:, 0])
+        ratios.append(hazard[X["x5"].isna()].mean() / hazard[X["x5"].notna()].mean())
+    assert np.mean(ratios) == pytest.approx(np.e, rel=0.25)
+
+
 def test_the_outcomes_of_validation_rows_train_nothing(cohort):
     X, y = (part[:150] for part in cohort)  # too few events for networks, which would stop on them
     others = y[100:].assign(event=1 - y["event"][100:])
