@@ -59,7 +59,7 @@ def read_contents(
         raise ValueError(f"{path} cannot be read ({error}). Export it again.") from error
     columns: dict[str, pd.Series] = {}
     for position, (label, column) in enumerate(frame.items()):
-        name = _without_apostrophe(" ".join(str(label).split()))
+        name = tidy_heading(label)
         column = blank_missing(column) if separator else _declared(column)
         if name and name not in columns:
             columns[name] = column
@@ -97,9 +97,9 @@ def _read(path: Path, wanted: set[str], sheet: str | None, quotes: bool) -> Cont
     return Contents(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), "", labels)
 
 
-def _without_apostrophe(name: str) -> str:
-    """Undo the apostrophe with which `write_table` keeps a spreadsheet from running a cell."""
-    return re.sub(r"^'(?='*[=+@-])", "", name)
+def tidy_heading(label: object) -> str:
+    """Drop padding, and the apostrophe with which `write_table` keeps a cell from being run."""
+    return re.sub(r"^'(?='*[=+@-])", "", " ".join(str(label).split()))
 
 
 def blank_missing(column: pd.Series) -> pd.Series:

@@ -1,10 +1,12 @@
 """What an id is: a column that tells patients, rows or practices apart, and predicts nothing."""
 
 import re
+from pathlib import Path
 
 import pandas as pd
 
 from misscvae_lite.data.remedies import Remedies
+from misscvae_lite.data.values import refuse
 
 MAX_LEVELS = 500
 _WHO = "pat|patient|person|participant|subj|usubj|subject|record|row|case|study|prac|practice|nhs"
@@ -58,8 +60,10 @@ def refuse_id(column: pd.Series, remedies: Remedies) -> None:
         )
 
 
-def check_one_row_each(ids: pd.Series) -> None:
-    """Stop where an id is blank or repeated."""
-    if ids.isna().any() or ids.duplicated().any():
-        fault = "has a blank id" if ids.isna().any() else "repeats an id"
-        raise ValueError(f"Column {ids.name!r} {fault}. Keep one row per patient.")
+def check_one_row_each(ids: pd.Series, path: Path) -> None:
+    """Stop where an id is blank or repeated. `ids` is indexed by the lines of its file."""
+    for line in ids.index[ids.isna()]:
+        raise ValueError(
+            f"{path}, line {line}, column '{ids.name}' is blank. Give every patient an id."
+        )
+    refuse(ids, ids.duplicated(), path, "repeats an id. Keep one row per patient.")

@@ -99,11 +99,11 @@ def read_patients(path: Path, roles: Roles, remedies: Remedies) -> Patients:
         missing={name: codes for name, codes in missing.items() if name in predictors},
     )
     duration = file.numbers(roles.duration)
+    if roles.id:
+        check_one_row_each(table[roles.id].rename(roles.id), path)
     with in_file(path):
         event = _events(file, roles, remedies)
         check_causes(event.dropna(), meaning, remedies)
-        if roles.id:
-            check_one_row_each(table[roles.id])
         for name in (name for name in predictors if name not in roles.categorical):
             refuse_id_name(table[name], remedies)
     y = pd.DataFrame({"duration": duration, "event": event}).reset_index(drop=True)

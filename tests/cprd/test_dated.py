@@ -71,6 +71,13 @@ def change(path, old, new):
     path.write_text(path.read_text().replace(old, new))
 
 
+@pytest.mark.parametrize(("second", "fault"), [("p1_01", "'p1_01' repeats an id"), ("", "blank")])
+def test_a_blank_or_repeated_id_is_found_by_its_line(dexter, second, fault):
+    change(dexter.folder / "people.csv", "p1_02", second)
+    with pytest.raises(ValueError, match=f"line 3, column 'PRACTICE_PATIENT_ID'.*{fault}"):
+        dexter.build()
+
+
 def test_one_known_birthday_moves_no_one_else(dexter):
     change(dexter.folder / "people.csv", "1945-01-01,F,MISSING", "1945-03-15,F,MISSING")
     change(dexter.folder / "people.csv", "2010-01-01,", "2009-04-01,")

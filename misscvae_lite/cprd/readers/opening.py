@@ -12,7 +12,7 @@ import pandas as pd
 from misscvae_lite.cprd.readers.files import Part, matching, parts_in
 from misscvae_lite.cprd.readers.scan import Layout, Scan, Scanner, unpatterned
 from misscvae_lite.data import values
-from misscvae_lite.data.cells import blank_missing, read_cells
+from misscvae_lite.data.cells import blank_missing, read_cells, tidy_heading
 from misscvae_lite.data.formats import PARQUET
 from misscvae_lite.data.header import HEADER_WITHIN, Rows, find_header, under_header
 from misscvae_lite.data.names import plain
@@ -96,7 +96,7 @@ def _text(
     rows, separator = text_rows(content, name, wanted, quotes=True)
     rows = _without_surplus(rows, wanted) if ragged else rows
     cells = under_header(islice(rows, limit), wanted, name)
-    cells.columns = pd.Index([" ".join(heading.split()) for heading in cells.columns])
+    cells.columns = cells.columns.map(tidy_heading)
     for heading in filter(None, cells.columns[cells.columns.duplicated()]):
         raise ValueError(f"{name} has two columns named '{heading}'. Rename or remove one.")
     return cells, separator
