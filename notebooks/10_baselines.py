@@ -86,9 +86,9 @@ table(pd.DataFrame(live), f"**Live run:** ISE with {n_patients:,} synthetic pati
 #
 # - **MissCVAE (paper)** has the benchmarks' head and training. We also chose its ELBO weights on
 #   an unreported seed, which is tuning that the benchmarks lack.
-# - **MissCVAE (default)** had by far the most: about fifty designs were tried, on unreported seeds
-#   of this simulator and on public cohorts. Only [the patients set aside](20_real_cohorts.ipynb)
-#   are wholly new to it.
+# - **MissCVAE (default)** had by far the most: about a hundred settings were tried, on unreported
+#   seeds of this simulator and on public cohorts. Only [the patients set
+#   aside](20_real_cohorts.ipynb) played no part in that.
 # - **SurvivalBoost** sums small trees, which accept missing values. It keeps its authors' tree
 #   settings in simulations, and is tuned on real cohorts.
 # - **Pattern submodels** fit a ridge Cox model to each pattern with 50 rows and 10 events.

@@ -108,7 +108,8 @@ claim(
 #
 # MICE is the standard for estimating an effect, yet here it loses to a single regression. Perhaps
 # five imputations are too few. We try 25, in a smaller scenario A. As a control, regression
-# imputation also gets five networks.
+# imputation also gets five networks. Each of those holds out another fifth of the rows, whereas
+# MICE's all hold out the same fifth, which gives the control a small advantage.
 
 # %%
 draws = pd.read_csv(RESULTS / "imputations.csv")

@@ -188,8 +188,9 @@ source(Prior.update)
 
 # %% [markdown]
 # The other half is five small networks, trained side by side, each holding out a different fifth of
-# the rows. They catch what no term foresaw. The head averages the two log hazards, giving the
-# networks nothing below 100 events and almost half with thousands.
+# the rows. They catch what no term foresaw. The head's log hazard is a weighted mean of the two,
+# and the data choose the weight too. The networks gain a share as far as they improve on the
+# regression in the rows that they held out, and get none below 100 events.
 #
 # ## Which part gives the gain?
 #
@@ -276,8 +277,9 @@ claim(
 )
 
 # %% [markdown]
-# Our default had more tuning than its rivals: about fifty settings, tried on seeds that the book
-# does not report and on [the real cohorts](20_real_cohorts.ipynb), where its lead is much smaller.
+# Our default had more tuning than its rivals: about a hundred settings, tried on seeds that the
+# book does not report and on [the real cohorts](20_real_cohorts.ipynb), where its lead is much
+# smaller.
 #
 # ## Summary
 #

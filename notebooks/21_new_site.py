@@ -56,7 +56,9 @@ table(model.testing_habits(new.X).head(3), "The share recorded, for three of the
 #
 # `adapt` refits that prior, pulled towards a multiple of the old one so that a few hundred records
 # suffice. It also learns which results prompt other tests. The head stays as it was, but each
-# test's direct effect is turned down or reversed as far as its link with $z_x$ was.
+# test's direct effect is turned down or reversed as far as its link with $z_x$ was. That effect is
+# measured from the new site's own rate of testing, so that fewer tests do not lower everyone's
+# risk.
 
 # %%
 adapted = model.adapt(new.X)
