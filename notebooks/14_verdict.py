@@ -278,7 +278,7 @@ claim(
     and beats(ratios["D"], "misscvae", paper)
     and all(abs(ratios[s].eval("misscvae - spline_cox").mean()) < 0.02 for s in "ABC"),
     """There the paper's model beats both Cox models, and our default beats it. In the paper's
-    scenarios, our default is only level with spline Cox.""",
+    scenarios, our default is within 0.02 of spline Cox.""",
 )
 
 # %% [markdown]

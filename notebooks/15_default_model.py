@@ -105,14 +105,13 @@ say(origin(RESULTS / "simulation.csv"))
 ours, steady = ratio.loc["misscvae"], ["A", "B", "D", "E", "skewed", "triggered", "own_value"]
 spline, best = ratio.loc["spline_cox"], ratio.drop("misscvae").min()
 claim(
-    (ours < best + 0.02)[steady].all()
-    and ours[steady].drop("D").max() < 1.06
-    and ratio["B"].idxmin() == "ri_mask_cox",
+    (ours - best)[steady].drop("D").abs().max() < 0.02
+    and ratio["triggered"].idxmin() != "misscvae",
     f"""Our default is at {ours["A"]:.3f} in scenario A, {ours["skewed"]:.3f} with skewed values and
     {ours["D"]:.3f} in scenario D, against {spline["A"]:.3f}, {spline["skewed"]:.3f} and
-    {spline["D"]:.3f} for spline Cox. A simpler [rival](10_baselines.ipynb) can win narrowly. In
-    scenario B, linear Cox with imputation and indicators scores {best["B"]:.3f} to our
-    {ours["B"]:.3f}.""",
+    {spline["D"]:.3f} for spline Cox. Where habits hold and hazards are linear, the best
+    [rival](10_baselines.ipynb) is always within 0.02 of it. With triggered tests one is ahead, at
+    {best["triggered"]:.3f} to our {ours["triggered"]:.3f}.""",
 )
 
 # %% [markdown]
