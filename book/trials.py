@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold
-from threadpoolctl import threadpool_limits
 
 from misscvae_lite.baselines import make_method
 from misscvae_lite.cprd import load_nafld
@@ -117,11 +116,10 @@ def run_fit(fit: Fit) -> dict[str, Any]:
         if not ((y["event"] == 0) & (y["duration"] < data.horizon)).any():
             model.set_params(ipcw_strategy="kaplan-meier")  # there is no censoring to model
     start = time.process_time()
-    with threadpool_limits(1):
-        fitted: Any = model.fit(X, y, meaning=unchecked(X)).trusting(*X)
-        if fit.method.endswith("_adapted"):
-            fitted = fitted.adapt(X_test)
-        risks = fitted.predict_cumulative_incidence(X_test, data.times)
+    fitted: Any = model.fit(X, y, meaning=unchecked(X)).trusting(*X)
+    if fit.method.endswith("_adapted"):
+        fitted = fitted.adapt(X_test)
+    risks = fitted.predict_cumulative_incidence(X_test, data.times)
     verdict = getattr(fitted, "adaptation_", None)
     return {
         "risks": risks.round(7).tolist(),

@@ -19,7 +19,7 @@ import pandas as pd
 from sklearn.linear_model import LinearRegression
 
 from companion import RESULTS
-from companion.simulations import origin
+from companion.simulations import mean_over_floor, origin
 from misscvae_lite import MissCVAE
 from misscvae_lite.baselines import CROSSING, LEARNERS
 from misscvae_lite.model.evidence import Prior
@@ -48,17 +48,11 @@ def stored(name):
     return pd.read_csv(RESULTS / f"{name}.csv")
 
 
-def over_floor(runs, by="scenario"):
-    """Mean ISE over the floor, with a row for each method."""
-    ise = runs.pivot_table("ise", "method", by, sort=False)
-    return ise.drop("floor") / ise.loc["floor"]
-
-
 simulation, shift = stored("simulation"), stored("shift")
 same_patients = simulation.query("scenario == 'A' and method == 'floor'")
 reversal = pd.concat([shift.query("shift == 3"), same_patients]).assign(scenario="reversal")
-ratio = over_floor(pd.concat([simulation, stored("other_scenarios"), reversal]))
-adapted = over_floor(stored("adapting").query("records in (0, 10_000)"), "case")
+ratio = mean_over_floor(pd.concat([simulation, stored("other_scenarios"), reversal]))
+adapted = mean_over_floor(stored("adapting").query("records in (0, 10_000)"), "case")
 
 # %% tags=["prose"]
 rows = {
@@ -197,7 +191,7 @@ source(Prior.update)
 # patients, shows what each is worth. "Our network" is the head just described.
 
 # %% tags=["plot"]
-crossed = over_floor(stored("crossing"))
+crossed = mean_over_floor(stored("crossing"))
 grids = {}
 for name in ("A", "D"):
     grid = {way: crossed.loc[list(methods), name].to_numpy() for way, methods in CROSSING.items()}
@@ -257,7 +251,7 @@ claim(
 
 # %% tags=["plot"]
 runs, cases = stored("hard_tables"), {"small": "Small", "wide": "Wide", "rare": "Rare"}
-hard = over_floor(runs, "case")
+hard = mean_over_floor(runs, "case")
 risks = runs.query("method != 'floor'").groupby(["method", "case"], sort=False)
 level = (risks["mean_risk"].mean() / risks["true_risk"].mean()).unstack().reindex_like(hard)
 for frame, caption in (

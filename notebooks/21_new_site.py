@@ -20,7 +20,7 @@ import pandas as pd
 
 from companion import RESULTS
 from companion.cohorts import load_physionet
-from companion.simulations import origin
+from companion.simulations import mean_over_floor, origin
 from misscvae_lite import MissCVAE, metrics
 from misscvae_lite.baselines import make_method
 from misscvae_lite.model.adapting import MAX_MISFIT
@@ -95,18 +95,13 @@ claim(
 # The stored runs train on 40,000 patients, and include [scenario C](12_scenario_c.ipynb) and its
 # reversal. Every method gets the same 10,000 new records. A Cox model can refit its imputer to
 # them, or be fitted again with more weight on the training patients who resemble them. For
-# reference, we also refit our default to those records with their outcomes.
-
+# reference, we also refit our default to those records with their outcomes. The score is the
+# integrated squared error (ISE) over that of the floor.
 
 # %%
-def over_floor(runs, records):
-    """Mean integrated squared error (ISE) over the floor, for each method and case."""
-    ise = runs[runs["records"].isin([0, records])].pivot_table("ise", "method", "case")
-    return ise.drop("floor") / ise.loc["floor"]
-
-
 stored = pd.read_csv(RESULTS / "adapting.csv")
-many, few = over_floor(stored, 10_000), over_floor(stored, 500)
+many = mean_over_floor(stored.query("records in (0, 10_000)"), "case")
+few = mean_over_floor(stored.query("records in (0, 500)"), "case")
 
 # %% tags=["plot"]
 methods = ["spline_cox", "spline_cox_adapted", "spline_cox_weighted", "ri_cox", "ri_cox_adapted"]

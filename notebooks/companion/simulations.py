@@ -63,6 +63,12 @@ def over_floor(results: pd.DataFrame, key: str = "method") -> pd.DataFrame:
     return 1 + by_seed(results, key=key).sub(floor, axis=0) / floor.mean()
 
 
+def mean_over_floor(results: pd.DataFrame, by: str = "scenario") -> pd.DataFrame:
+    """Mean ISE over the floor, with one row per method and one column per scenario or case."""
+    ise = results.pivot_table("ise", "method", by, sort=False)
+    return ise.drop("floor") / ise.loc["floor"]
+
+
 def origin(path: Path) -> str:
     """A sentence that labels a stored run, from the record beside it."""
     about = json.loads(path.with_suffix(".json").read_text(encoding="utf-8"))
