@@ -184,7 +184,7 @@ def stored(name):
 
 
 scores = stored("real_cohorts").replace({"cohort": COHORTS}).set_index(["cohort", "method"])
-ibs = scores["ibs"].unstack(sort=False)
+ibs = scores["ibs"].unstack().loc[scores.index.unique("cohort"), scores.index.unique("method")]
 table(
     ibs.rename(columns=style.NAMES).rename_axis(index="Cohort", columns=None),
     "The integrated Brier score of held-out patients. Lower is better.",
@@ -290,7 +290,8 @@ counterpart = stored("open_counterpart")
 by_fold = counterpart.query("variant == 'unchanged' and method != 'sharing_submodels'")
 unchanged = by_fold.groupby(["cohort", "setting", "method"], sort=False)[FOUR].mean()
 for cohort in ("physionet2012", "nhanes"):
-    shown = pd.concat({m: unchanged.loc[cohort][m].unstack(0, sort=False) for m in FOUR}, axis=1)
+    shown = unchanged.loc[cohort].unstack("setting")
+    shown = shown.loc[by_fold["method"].unique(), [(m, s) for m in FOUR for s in SETTINGS]]
     shown = shown.rename(index=style.NAMES, columns=METRIC_NAMES | SETTINGS)
     table(
         shown.rename_axis(index=None, columns=[None, None]),
