@@ -32,11 +32,13 @@ class Contents(NamedTuple):
         columns: Trimmed text, missing where blank; or the file's own types, if it declares them.
         separator: A text file's separator, a tab for Excel, and "" where types are declared.
         labels: The labels that a Stata, SAS or SPSS file gives to its codes.
+        titles: The label that such a file, or R's, gives to a column, where it gives one.
     """
 
     columns: pd.DataFrame
     separator: str
     labels: formats.ValueLabels
+    titles: dict[str, str]
 
 
 def read_contents(
@@ -57,13 +59,13 @@ def read_contents(
     part = source if isinstance(source, Part) else only_part(source)
     path = Path(str(part))
     try:
-        frame, separator, labels = _read(part, set(map(plain, expect)), sheet, quotes, ragged)
+        found = _read(part, set(map(plain, expect)), sheet, quotes, ragged)
     except _DAMAGED as error:
         raise ValueError(f"{path} cannot be read ({error}). Export it again.") from error
     columns: dict[str, pd.Series] = {}
-    for position, (label, column) in enumerate(frame.items()):
+    for position, (label, column) in enumerate(found.columns.items()):
         name = tidy_heading(label)
-        column = blank_missing(column) if separator else _declared(column)
+        column = blank_missing(column) if found.separator else _declared(column)
         if name and name not in columns:
             columns[name] = column
         elif name and used(name):
@@ -72,9 +74,12 @@ def read_contents(
             raise ValueError(f"{path}: column {position + 1} has values but no name. Name it.")
     table = pd.DataFrame(columns).rename_axis("line")
     filled = table.dropna(how="all")
-    if separator:
+    if found.separator:
         _refuse_totals(filled, path)
-    return Contents(table if keep_empty else filled, separator, labels)
+    labels = {tidy_heading(name): own for name, own in found.labels.items()}
+    tidied = {tidy_heading(name): " ".join(title.split()) for name, title in found.titles.items()}
+    titles = {name: title for name, title in tidied.items() if title}
+    return Contents(table if keep_empty else filled, found.separator, labels, titles)
 
 
 def _read(part: Part, wanted: set[str], sheet: str | None, quotes: bool, ragged: bool) -> Contents:
@@ -85,20 +90,21 @@ def _read(part: Part, wanted: set[str], sheet: str | None, quotes: bool, ragged:
         raise ValueError(f"{path}: save it as CSV or .xlsx first.")
     if suffix in formats.EXCEL:
         rows = formats.sheet_rows(content, path, wanted, sheet)
-        return Contents(under_header(rows, wanted, path), "\t", {})
+        return Contents(under_header(rows, wanted, path), "\t", {}, {})
     if sheet:
         raise ValueError(f"{path} is no Excel workbook, so it has no sheet '{sheet}'. Name none.")
-    labels: formats.ValueLabels = {}
     if suffix in formats.PARQUET:
         frame = formats.read_parquet(path if in_place else io.BytesIO(content))
+        declared = formats.Declared(frame, {}, {})
     elif suffix in formats.STATISTICAL:
-        frame, labels = formats.read_statistical(content, suffix, path)
+        declared = formats.read_statistical(content, suffix, path)
     elif suffix in formats.R:
-        frame, labels = read_r(content, path)
+        declared = read_r(content, path)
     else:
         rows, separator = text_rows(content, path, wanted, quotes, ragged)
-        return Contents(under_header(rows, wanted, path), separator, {})
-    return Contents(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), "", labels)
+        return Contents(under_header(rows, wanted, path), separator, {}, {})
+    lines = pd.RangeIndex(1, len(declared.frame) + 1)
+    return Contents(declared.frame.set_axis(lines), "", declared.labels, declared.titles)
 
 
 def tidy_heading(label: object) -> str:
@@ -176,7 +182,7 @@ def read_cells(
     source: Path | Part, expect: Collection[str] = (), quotes: bool = True, ragged: bool = False
 ) -> pd.DataFrame:
     """Return a table as text cells, with a text file's separator in `attrs["separator"]`."""
-    columns, separator, labels = read_contents(source, expect, quotes=quotes, ragged=ragged)
+    columns, separator, labels, _ = read_contents(source, expect, quotes=quotes, ragged=ragged)
     if not separator:
         labelled = {
             name: with_labels(columns[name], labels.get(name, {})) for name in columns.columns

@@ -5,7 +5,7 @@ import re
 import zipfile
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -48,6 +48,14 @@ _CLOCKS = {
     "read_sav": ("1582-10-14", {"[AEJS]?DATE|QYR|MOYR|WKYR|YMDHMS": "s"}),
 }
 _CLOCKS["read_xport"] = _CLOCKS["read_sas7bdat"]
+
+
+class Declared(NamedTuple):
+    """A table whose file declares its types, with the labels of its codes and of its columns."""
+
+    frame: pd.DataFrame
+    labels: ValueLabels
+    titles: dict[str, str]
 
 
 def sheet_rows(content: bytes, path: Path, wanted: Collection[str], name: str | None) -> Rows:
@@ -94,7 +102,7 @@ def read_parquet(source: Path | io.BytesIO) -> pd.DataFrame:
     return frame.drop(columns=[name for name in frame if name.startswith("__index_level_")])
 
 
-def read_statistical(content: bytes, suffix: str, path: Path) -> tuple[pd.DataFrame, ValueLabels]:
+def read_statistical(content: bytes, suffix: str, path: Path) -> Declared:
     """Read a Stata, SAS or SPSS file. What it declares to be missing is."""
     import pyreadstat
 
@@ -114,7 +122,8 @@ def read_statistical(content: bytes, suffix: str, path: Path) -> tuple[pd.DataFr
             frame[name] = pd.to_timedelta(frame[name], unit="s")
         elif about.readstat_variable_types[name] == "float":
             frame[name] = frame[name].astype("float32")
-    return frame, about.variable_value_labels
+    titles = {name: title for name, title in about.column_names_to_labels.items() if title}
+    return Declared(frame, about.variable_value_labels, titles)
 
 
 def dates_from(counts: NDArray[np.float64], unit: str, day_zero: str) -> NDArray[np.datetime64]:

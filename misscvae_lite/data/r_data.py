@@ -5,6 +5,7 @@ attributes of one R class into a column.
 """
 
 import warnings
+from collections import ChainMap
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +15,7 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from misscvae_lite.data.formats import ValueLabels, dates_from
+from misscvae_lite.data.formats import Declared, dates_from
 
 Attributes = Mapping[str, Any]
 _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
@@ -56,6 +57,9 @@ def _factor(values: Any, about: Attributes) -> pd.Categorical:
 
 def _labelled(values: Any, about: Attributes) -> pd.Series:
     """haven's copy of a Stata, SAS or SPSS column, with its value labels and missing codes."""
+    for name in about["class"]:  # Hmisc puts `labelled` before a column's own class
+        if _CLASSES.get(name, _labelled) is not _labelled:
+            return _column(_CLASSES[name](values, about))
     column = _column(values)
     missing = column.isin(np.asarray(about.get("na_values", [])))
     if "na_range" in about:
@@ -98,17 +102,43 @@ _CLASSES: dict[str | bytes, Any] = {
 }
 
 
-def read_r(content: bytes, path: Path) -> tuple[pd.DataFrame, ValueLabels]:
-    """Return the file's one data frame, and its value labels."""
+def _titles(saved: Any, encoding: str | None) -> dict[str, str]:
+    """The `label` of each column of the data frame in a parsed file.
+
+    haven gives one to columns of no class, whose attributes rdata does not convert.
+    """
+    from rdata.conversion import SimpleConverter, convert_attrs
+    from rdata.parser import RObjectType
+
+    convert = SimpleConverter({}, default_encoding=encoding).convert
+    if saved.info.type == RObjectType.LIST:  # an .RData file: one object, and then the rest
+        return _titles(saved.value[0], encoding) | _titles(saved.value[1], encoding)
+    if saved.info.type != RObjectType.VEC:
+        return {}
+    about = convert_attrs(saved, convert)
+    if "data.frame" not in about.get("class", []):
+        return dict(ChainMap(*(_titles(item, encoding) for item in saved.value)))
+    labels = [convert_attrs(column, convert).get("label", []) for column in saved.value]
+    return {
+        str(name): str(label[0])
+        for name, label in zip(about["names"], labels, strict=True)
+        if len(label) == 1 and isinstance(label[0], str)
+    }
+
+
+def read_r(content: bytes, path: Path) -> Declared:
+    """Return the file's one data frame, with its labels."""
     import rdata
 
     try:
         with warnings.catch_warnings(action="ignore"):  # of classes that add nothing, as a tibble
-            saved = rdata.conversion.convert(rdata.parser.parse_data(content), _CLASSES)
+            parsed = rdata.parser.parse_data(content)
+            saved = rdata.conversion.convert(parsed, _CLASSES)
+            titles = _titles(parsed.object, parsed.extra.encoding)
     except Exception as error:  # the parser raises whatever a damaged file leads it to
         raise ValueError(f"{path} cannot be read ({error}). Export it with write.csv.") from error
     objects = saved.values() if isinstance(saved, dict) else [saved]
     frames = [item for item in objects if isinstance(item, pd.DataFrame)]
     if len(frames) != 1:
         raise ValueError(f"{path} holds {len(frames)} data frames. Save one alone, with saveRDS.")
-    return frames[0], frames[0].attrs.pop("labels")
+    return Declared(frames[0], frames[0].attrs.pop("labels"), titles)

@@ -21,6 +21,7 @@ class TableFile:
     """Columns named in `named` must be there, and take that spelling. Only those `used` count.
 
     `spans` names the columns that the file declares to be lengths of time. They are read in days.
+    `titles` holds each column's variable label, where a Stata, SAS, SPSS or R file gives one.
     """
 
     def __init__(
@@ -31,7 +32,8 @@ class TableFile:
         sheet: str | None = None,
         keep_empty: bool = False,
     ) -> None:
-        found, separator, labels = read_contents(path, named, used, sheet, keep_empty=keep_empty)
+        contents = read_contents(path, named, used, sheet, keep_empty=keep_empty)
+        found, separator, labels, titles = contents
         if found.empty:
             raise ValueError(f"{path} has no rows under its header. Export it again.")
         spelling: dict[str, str] = {}
@@ -46,6 +48,9 @@ class TableFile:
         self.spans = [name for name, column in self.columns.items() if column.dtype.kind == "m"]
         self.columns |= {name: in_days(self.columns[name]) for name in self.spans}
         self.value_labels = {spelling.get(name, name): own for name, own in labels.items()}
+        self.titles: dict[str, str] = {
+            spelling.get(name, name): title for name, title in titles.items() if used(name)
+        }
 
     def blank(self, missing: Missing, predictors: Iterable[str]) -> dict[str, list[str]]:
         """Blank the codes for missing values, and return each predictor's."""

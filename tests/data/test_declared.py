@@ -11,6 +11,7 @@ from misscvae_lite.baselines import Cox
 from misscvae_lite.data import read_table
 from misscvae_lite.data.kinds import typed
 from misscvae_lite.data.patients import Roles, read_patients
+from misscvae_lite.data.table_file import TableFile
 
 CASES = Path(__file__).parents[1] / "cases" / "r"
 DAY = pd.Timestamp("2015-07-01")
@@ -100,3 +101,33 @@ def test_declared_text_has_one_kind_in_a_file_and_in_a_dataframe(tmp_path, text,
     frame.to_stata(tmp_path / "a.dta", write_index=False)
     for table in (frame, read_table(tmp_path / "a.parquet"), read_table(tmp_path / "a.dta")):
         assert (typed(table["x"]).dtype == float) == is_number
+
+
+@pytest.mark.parametrize("writer", ["write_dta", "write_sav", "write_xport"])
+def test_variable_labels_are_the_titles_of_the_columns_used(tmp_path, writer):
+    frame = pd.DataFrame({"AGE": [61.0], "tbil": 9.5, "blank": 1.0, "plain": 2.0, "unused": 3.0})
+    labels = ["  Age at   entry ", "Total bilirubin", " ", None, "Not used"]
+    path = tmp_path / f"a.{writer[6:].replace('xport', 'xpt')}"
+    getattr(pyreadstat, writer)(frame, path, column_labels=labels)
+    table = TableFile(path, ["age"], lambda name: name != "unused")
+    assert table.titles == {"age": "Age at entry", "tbil": "Total bilirubin"}
+
+
+@pytest.mark.parametrize("name", ["titles.rds", "titles.RData"])
+def test_rs_labels_are_titles_and_leave_a_column_its_class(name):
+    """The files are what titles.R writes."""
+    table = TableFile(CASES / name, ["age"], lambda name: True)
+    assert table.titles == {
+        "age": "Age at entry",
+        "tbil": "Total bilirubin (µmol/L)",
+        "smoking": "Smoking",
+        "seen": "Last seen",
+        "race": "Race",
+    }
+    first = [table.inferred(name).iloc[0] for name in ("smoking", "seen", "race")]
+    assert first == ["current", DAY, "White"]
+
+
+def test_a_text_file_has_no_titles(tmp_path):
+    (tmp_path / "a.csv").write_text("age,sex\n61,F\n")
+    assert TableFile(tmp_path / "a.csv", [], lambda name: True).titles == {}
