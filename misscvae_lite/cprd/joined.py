@@ -4,6 +4,8 @@ import duckdb
 import pandas as pd
 
 from misscvae_lite.cprd.database import insert
+from misscvae_lite.cprd.definitions import spelling
+from misscvae_lite.cprd.percentages import read_percentages
 from misscvae_lite.cprd.sections import Joined
 from misscvae_lite.cprd.study import Study
 from misscvae_lite.data import read_table
@@ -20,8 +22,10 @@ def read(study: Study, usual_id: str) -> Tables:
         key, categorical = joined.id or usual_id, set(map(plain, joined.categorical))
         labels = [name for name in joined.wanted if plain(name) in categorical]
         wanted = [key, *joined.wanted, *filter(None, [joined.index])]
-        table = read_table(joined.file, text=[key], categorical=labels, columns=wanted)
-        table = table.dropna(how="all").drop_duplicates()
+        scales = {c: s for c, s in study.declared.risk_scales.items() if spelling(c, wanted)}
+        risks = read_percentages(joined.file, scales, wanted, joined.missing)
+        table = read_table(joined.file, text=[key], categorical=[*labels, *risks], columns=wanted)
+        table = table.assign(**risks).dropna(how="all").drop_duplicates()
         for wrong in table[key][table[key].isna() | table[key].duplicated()]:
             fault = "a row has no id" if pd.isna(wrong) else f"id '{wrong}' has differing rows"
             raise ValueError(f"{joined.file}: column '{key}': {fault}. Keep one row per patient.")

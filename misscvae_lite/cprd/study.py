@@ -1,8 +1,9 @@
 """The study file: who is in the cohort, what happens to them, and what is known beforehand."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
@@ -11,7 +12,7 @@ from misscvae_lite.cprd.definitions import Condition, Predictors, spelling
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.sections import DEATH, Joined, Outcome, Selection
 from misscvae_lite.data.names import plain, suggest
-from misscvae_lite.data.settings import Names, Section, read_yaml, validate
+from misscvae_lite.data.settings import Keyword, Names, Section, read_yaml, validate
 
 # The keys that need no dates, and so apply to a table with one row per patient.
 UNDATED = """title data joined analysis cohort cohort.age cohort.sex cohort.regions
@@ -20,12 +21,30 @@ UNDATED = """title data joined analysis cohort cohort.age cohort.sex cohort.regi
 _Listed = BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
 
 
+def _scale(given: object) -> object:
+    return "percent" if plain(given) in ("%", "percent", "percentage") else given
+
+
+class RiskColumn(Section):
+    """A column of risks of the outcome by `horizon`, from a model such as QRISK3."""
+
+    column: str
+    horizon: str
+    scale: Annotated[Literal["percent", "proportion"], Keyword, BeforeValidator(_scale)]
+
+
 class Declared(Section):
     """The keys of `analysis:` that say how a column is read."""
 
     calendar_time: str | None = None
     known_at_start: Names = []
     subgroups: Names | None = None
+    existing_risks: Mapping[str, RiskColumn] = {}
+
+    @property
+    def risk_scales(self) -> dict[str, str]:
+        """The scale of each column of existing risks."""
+        return {risks.column: risks.scale for risks in self.existing_risks.values()}
 
     @property
     def entry(self) -> str | None:

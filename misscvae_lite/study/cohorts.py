@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock
 
+from misscvae_lite import metrics
 from misscvae_lite.cprd import Cohort, build_cohort
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.study import Study
@@ -29,8 +30,9 @@ def stored_cohort(definition: Study, written: dict[str, Any], private: Path) -> 
     """
     rules = [item for item in written.items() if plain(item[0]) not in ("analysis", "title")]
     files = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in definition.inputs()]
-    declared = definition.declared.model_dump() if isinstance(definition.data, Table) else None
-    wanted = key(code_key("data", "cprd"), rules, declared, sorted(files))
+    said, is_table = definition.declared, isinstance(definition.data, Table)
+    declared = said.model_dump(exclude={"existing_risks"}) if is_table else None
+    wanted = key(code_key("data", "cprd"), rules, declared, said.risk_scales, sorted(files))
     stamp = private / "cohort.key"
     private.mkdir(parents=True, exist_ok=True)
     with FileLock(private / ".cohort.lock"):  # a notebook may open the study as a run starts
@@ -138,4 +140,26 @@ def existing_risks(cohort: Cohort, analysis: Analysis, name: str, horizon: Horiz
             f"{where} never exceeds 1, which as a percentage is far below the risk observed. "
             "Write `scale: proportion`."
         )
-    return values.astype(float) / certain
+    risks = values.astype(float) / certain
+    if _is_survival(risks.dropna(), known, horizon):
+        raise ValueError(
+            f"{where} seems to be the chance of surviving, since people with higher values have "
+            f"the outcome less often. Give the risk instead, which is {certain} less each value. "
+            "If it is the risk, check that event 1 is the outcome (data.event_codes)."
+        )
+    return risks
+
+
+def _is_survival(values: pd.Series, y: pd.DataFrame, horizon: Horizon) -> bool:
+    """Whether values rank people backwards, at a level that suits the chance of no event.
+
+    A useless score ranks people at random, so the evidence must be strong. Less will do where the
+    level alone is far from any risk that was seen.
+    """
+    outcome = y["duration"], y["event"], horizon.time
+    c = metrics.harrell_c(values, *outcome)
+    observed, mean = metrics.observed_risk(*outcome).value, values.mean()
+    errors = 1.7 if abs(mean - observed) > 0.5 else 3.1  # one-sided levels of 5% and 0.1%
+    backwards = c.value < min(0.47, 0.5 - errors * c.error)
+    as_risk, as_survival = (metrics.brier_at(risk, *outcome).value for risk in (values, 1 - values))
+    return bool(backwards and (mean > 0.5 or as_survival < as_risk))

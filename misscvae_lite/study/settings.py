@@ -1,7 +1,7 @@
 """The `analysis:` section of a study file, checked as far as it can be without the cohort."""
 
 import re
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 from pydantic import (
     AfterValidator,
@@ -14,10 +14,10 @@ from pydantic import (
 )
 
 from misscvae_lite.baselines import METHODS
-from misscvae_lite.cprd.study import Declared
+from misscvae_lite.cprd.study import Declared, RiskColumn
 from misscvae_lite.data.names import plain, suggest
 from misscvae_lite.data.outcomes import DAYS
-from misscvae_lite.data.settings import Keyword, Names, Section, TimeUnit
+from misscvae_lite.data.settings import Names, Section, TimeUnit
 from misscvae_lite.model.latent import model_classes
 from misscvae_lite.model.migrations import one_class_per_model
 
@@ -40,10 +40,6 @@ def read_time(text: str) -> tuple[float, str | None]:
 def _readable(text: str) -> str:
     read_time(text)
     return text
-
-
-def _scale(given: object) -> object:
-    return "percent" if plain(given) in ("%", "percent", "percentage") else given
 
 
 Time = Annotated[str, AfterValidator(_readable)]
@@ -78,12 +74,10 @@ class Temporal(Section):
         return given
 
 
-class ExistingRisk(Section):
-    """A column of risks of the outcome by `horizon`, from a model such as QRISK3."""
+class ExistingRisk(RiskColumn):
+    """A column of risks, whose horizon is a length of time."""
 
-    column: str
     horizon: Time
-    scale: Annotated[Literal["percent", "proportion"], Keyword, BeforeValidator(_scale)]
 
 
 class SavedModel(Section):

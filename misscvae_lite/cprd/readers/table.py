@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import model_validator
 
+from misscvae_lite.cprd.percentages import read_percentages
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.patients import Patients, Roles, read_patients
 from misscvae_lite.data.settings import Keyword, Location, Names
@@ -48,8 +49,11 @@ def read(study: "Study", data: Table) -> Patients:
     said = study.declared
     dropped = [name for name in said.subgroups or [] if plain(name) in map(plain, data.drop)]
     aside = [*filter(None, [said.entry]), *dropped]
-    patients = read_patients(data.path, data, numbers, said.known_at_start, aside)
-    table, meaning = patients.table, patients.meaning
+    named = [data.duration, data.event]
+    risks = read_percentages(data.path, said.risk_scales, named, data.missing, data.sheet)
+    roles = data.model_copy(update={"categorical": [*data.categorical, *risks]})  # as text, first
+    patients = read_patients(data.path, roles, numbers, said.known_at_start, aside)
+    table, meaning = patients.table.assign(**risks), patients.meaning
     for name in table.columns.intersection(["duration", "event", *["row"] * (not data.id)]):
         raise ValueError(f"{study.file}: data.drop: add '{name}', which is not the study's {name}.")
     if data.id is None:
