@@ -40,7 +40,7 @@ def test_the_meaning_follows_the_predictors(cases):
     assert (meaning.units, meaning.eligible) == ({"bmi": "kg/m2"}, {"age": [60, 80]})
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.1"])
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.1", "0.3.0"])
 def test_a_cohort_saved_by_an_earlier_release_loads_whole_and_can_be_replaced(
     cases, tmp_path, release
 ):

@@ -86,7 +86,7 @@ def test_the_other_studies_run_on_it(made, name, causes):
 
 
 @pytest.mark.parametrize("name", ["cvd", "ckd", "mortality"])
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.1"])
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.1", "0.3.0"])
 def test_the_studies_of_earlier_releases_still_run(made, release, name):
     old = shutil.copy(
         Path(__file__).parent / f"studies_of_{release}/{name}.yml", made[0] / "old.yml"
