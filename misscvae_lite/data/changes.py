@@ -1,5 +1,7 @@
 """The signs that a whole predictor does not mean what it meant in training."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -9,17 +11,48 @@ from misscvae_lite.data.labels import match_labels, tidied
 from misscvae_lite.data.profile import Summary
 from misscvae_lite.remedies import Refusal
 
-LARGE = 100  # rows, in which a usual test cannot be blank throughout by chance
-USUAL = 0.25  # the share of people who had a usual test in training
-FEW = 3  # rows, below which a table cannot show what a whole column means
-TENFOLD = 7  # a factor of ten, with room for sampling error
+
+@dataclass(frozen=True)
+class Limits:
+    """Every threshold of these checks. An export hands them on to its scorers."""
+
+    few: int = 3  # values, below which a table cannot show what a whole column means
+    handful: int = 10  # values, below which they may well be the sickest of a sound table
+    many: int = 20  # values, from which a tiny median tells of another unit by itself
+    large: int = 100  # rows, in which a usual test cannot be blank throughout by chance
+    usual_test: float = 0.25  # the share of people who had a usual test in training
+
+    most: float = 0.5  # a share of the values
+    third_values: float = 0.01  # the share of a flag's values, and
+    third_rows: int = 2  # the rows, that have a third value if it is coded otherwise
+    new_labels: int = 2  # that a category has, if most of it is coded otherwise
+    common_level: float = 0.1  # a share; such a level does not vanish for a new one by chance
+
+    part: float = 0.05  # the share of the values that may be a code, or in another unit
+    near_zero: float = 0.2  # of a quantity's typical size
+    more_zeros: float = 5  # times as many as in training
+    sure_code: float = 999  # a pile of this or more is a code, even among the usual values
+
+    twofold: float = 1.9  # a factor of two, with room for sampling error
+    tenfold: float = 7  # a factor of ten, likewise
+    outside_one_in: int = 3  # values is outside the usual range, after a twofold change
+    tenfold_one_in: int = 7  # and after a tenfold one
+    apart: float = 0.75  # the share of a tail that is far, if it is in another unit
+
+    far_spans: float = 0.5  # of the usual range, beyond which a value is far
+    extreme_spans: float = 5  # and beyond which it is extreme
+    oldest: float = 150  # years; ages that are typically above this are in another unit
+
+
+LIMITS = Limits()
 
 
 def refuse_changes(
     name: str, written: NDArray, cleaned: NDArray, summary: Summary, unit: str | None
 ) -> None:
     """Stop on a predictor that is blank throughout, coded otherwise, or on another scale."""
-    if len(written) >= LARGE and (summary.recorded or 0) >= USUAL and pd.isna(written).all():
+    is_usual = (summary.recorded or 0) >= LIMITS.usual_test
+    if len(written) >= LIMITS.large and is_usual and pd.isna(written).all():
         raise _refusal(
             f"Column {name!r} is blank in all {len(written):,} rows, but was recorded for "
             f"{summary.recorded:.0%} of people in training. The model would take that to mean "
@@ -27,8 +60,10 @@ def refuse_changes(
         )
     if summary.shares:
         _refuse_recoding(name, cleaned, summary)
-    elif summary.size is not None and len(written) >= FEW:
-        _refuse_scale(name, written, cleaned, summary, unit)
+    elif summary.size is not None and len(written) >= LIMITS.few:
+        values = cleaned[~np.isnan(cleaned)]
+        _refuse_piles(name, values, summary)
+        _refuse_scale(name, written, values[~np.isin(values, summary.piles)], summary, unit)
 
 
 def _refusal(text: str, may_be_a_code: bool = False) -> Refusal:
@@ -51,16 +86,20 @@ def _refuse_recoding(name: str, values: NDArray, summary: Summary) -> None:
     levels, is_new = list(summary.shares), unseen(values, summary)
     if not is_new.any():
         return
-    names = list(dict.fromkeys(tidied(values[is_new])))
+    names, recorded = list(dict.fromkeys(tidied(values[is_new]))), (~pd.isna(values)).sum()
+    if summary.others and recorded < LIMITS.handful:
+        return  # these may be the very labels that were too rare to keep
     rare_in_training = 1 - sum(summary.shares.values())
-    share = is_new.sum() / (~pd.isna(values)).sum() - rare_in_training
+    share = is_new.sum() / recorded - rare_in_training
     if summary.kind == "flag":
-        recoded = share > 0.5 or (share >= 0.01 and is_new.sum() >= 2)
+        some = share >= LIMITS.third_values and is_new.sum() >= LIMITS.third_rows
+        recoded = some or share > LIMITS.most
     else:
         present = {levels[place] for place in set(match_labels(values, levels)) if place >= 0}
-        common = {level for level in levels if summary.shares[level] >= 0.1}
-        renamed = share >= 0.1 and is_new.sum() >= PILE and bool(present and common - present)
-        recoded = renamed or (share > 0.5 and len(names) >= 2)
+        common = {level for level in levels if summary.shares[level] >= LIMITS.common_level}
+        replaced = bool(present and common - present)
+        renamed = share >= LIMITS.common_level and is_new.sum() >= PILE and replaced
+        recoded = renamed or (share > LIMITS.most and len(names) >= LIMITS.new_labels)
     if recoded:
         raise _refusal(
             f"Column {name!r} is coded otherwise than in training, where it was "
@@ -73,14 +112,27 @@ def _listed(levels: list[str]) -> str:
     return " or ".join(level[:30] for level in levels[:6]) + (" or others" if levels[6:] else "")
 
 
-def far(values: NDArray[np.float64], summary: Summary, spans: float = 0.5) -> NDArray[np.bool_]:
+def outside(values: NDArray[np.float64], summary: Summary) -> NDArray[np.bool_]:
+    """Which values lie outside the range of training."""
+    lowest, highest = summary.ends or (-np.inf, np.inf)
+    return (values < lowest) | (values > highest)
+
+
+def extreme(values: NDArray[np.float64], summary: Summary) -> NDArray[np.bool_]:
+    """Which values lie so far outside the range of training that they are probably slips."""
+    return outside(values, summary) & far(values, summary, LIMITS.extreme_spans)
+
+
+def far(
+    values: NDArray[np.float64], summary: Summary, spans: float = LIMITS.far_spans
+) -> NDArray[np.bool_]:
     """Which values lie beyond the usual ones by this many of their spans, or close to zero."""
     lowest, highest = reach(summary, spans)
     known_zero = (values == 0) & bool(summary.zeros)
     return ((values < lowest) | (values > highest)) & ~known_zero
 
 
-def reach(summary: Summary, spans: float = 0.5) -> tuple[float, float]:
+def reach(summary: Summary, spans: float = LIMITS.far_spans) -> tuple[float, float]:
     """The lowest and the highest value that is not `far`."""
     assert summary.low is not None and summary.high is not None
     margin = spans * (summary.high - summary.low)
@@ -90,6 +142,24 @@ def reach(summary: Summary, spans: float = 0.5) -> tuple[float, float]:
     return lowest, summary.high + margin
 
 
+def _refuse_piles(name: str, values: NDArray[np.float64], summary: Summary) -> None:
+    """Stop on a pile of a usual code, or of zeros in a quantity that is never near zero."""
+    assert summary.low is not None and summary.high is not None and summary.size is not None
+    piles = {code: n for code, n in piled_codes(values).items() if code not in summary.piles}
+    zeros, usual_zeros = int((values == 0).sum()), (summary.zeros or 0) * len(values)
+    too_many = max(PILE, LIMITS.part * len(values), LIMITS.more_zeros * usual_zeros)
+    if summary.low > LIMITS.near_zero * summary.size and zeros >= too_many:
+        piles = {0.0: zeros} | piles
+    for code, count in piles.items():
+        if len(values) < LIMITS.handful and not outside(np.array(code), summary):
+            continue
+        if abs(code) >= LIMITS.sure_code or not summary.low <= code <= summary.high:
+            raise _refusal(
+                f"Column {name!r} has a pile of {code:g} ({count:,} rows), which training did not.",
+                may_be_a_code=True,
+            )
+
+
 def _refuse_scale(
     name: str,
     written: NDArray[np.float64],
@@ -97,26 +167,12 @@ def _refuse_scale(
     summary: Summary,
     unit: str | None,
 ) -> None:
-    """Stop on another unit, in all of the column or in part of it, and on a pile of codes."""
-    values = values[~np.isnan(values)]
-    piles = {code: n for code, n in piled_codes(values).items() if code not in summary.piles}
-    zeros = int((values == 0).sum())
-    assert summary.low is not None and summary.high is not None and summary.size is not None
-    usual_zeros = (summary.zeros or 0) * len(values)
-    if summary.low > summary.size / 5 and zeros >= max(PILE, 0.05 * len(values), 5 * usual_zeros):
-        piles = {0.0: zeros} | piles  # of a quantity that is never near zero
-    for code, count in piles.items():
-        if abs(code) >= 999 or not summary.low <= code <= summary.high:
-            raise _refusal(
-                f"Column {name!r} has a pile of {code:g} ({count:,} rows), which training did not.",
-                may_be_a_code=True,
-            )
-    values = values[~np.isin(values, summary.piles)]
+    """Stop on another unit, in all of the column or in part of it."""
     if (found := _other_scale(written[np.abs(written) > 0], values[values != 0], summary)) is None:
         return
     raise _refusal(
         f"Column {name!r} seems to be on another scale, or in another unit. In training most "
-        f"values were from {summary.low:.3g} to {summary.high:.3g}{f' {unit}' if unit else ''}, "
+        f"values were from {summary.low:g} to {summary.high:g}{f' {unit}' if unit else ''}, "
         f"and here many are around {found:.3g}. Convert it."
     )
 
@@ -131,24 +187,34 @@ def _other_scale(
     A count, or a quantity centred on zero, doubles easily, so only a large factor tells there.
     """
     assert summary.low is not None and summary.high is not None
-    least = 1.9 if summary.low > 0 and (summary.zeros or 0) < 0.05 else TENFOLD
+    never_zero = summary.low > 0 and (summary.zeros or 0) < LIMITS.part
+    least, size = LIMITS.twofold if never_zero else LIMITS.tenfold, summary.size or 1
 
     def factor(part: NDArray[np.float64]) -> float:
-        ratio = float(np.median(np.abs(part))) / (summary.size or 1)
+        ratio = float(np.median(np.abs(part))) / size
         return max(ratio, 1 / ratio)
 
-    if len(written) >= FEW and factor(written) >= least:
-        outside = ((written < summary.low) | (written > summary.high)).sum()
-        tenfold = factor(written) >= TENFOLD and len(written) >= 20
-        shrunk = np.median(np.abs(written)) < (summary.size or 1)  # which illness seldom does
-        if outside >= max(FEW, len(written) / (7 if tenfold else 3)) or (tenfold and shrunk):
+    def may_be_the_sickest(part: NDArray[np.float64]) -> bool:
+        """Values that training also had are no slip, unless many of them have shrunk."""
+        if len(written) < LIMITS.handful:
+            return extreme(part, summary).mean() <= LIMITS.most
+        many_shrunk = len(written) >= LIMITS.many and np.median(np.abs(part)) < size
+        return not (many_shrunk or outside(part, summary).any())
+
+    if len(written) >= LIMITS.few and factor(written) >= least and not may_be_the_sickest(written):
+        unusual = ((written < summary.low) | (written > summary.high)).sum()
+        tenfold = factor(written) >= LIMITS.tenfold and len(written) >= LIMITS.many
+        shrunk = np.median(np.abs(written)) < size  # which illness seldom does
+        one_in = LIMITS.tenfold_one_in if tenfold else LIMITS.outside_one_in
+        if unusual >= max(LIMITS.few, len(written) / one_in) or (tenfold and shrunk):
             return float(np.median(written))
     # Part of a column in another unit stands apart, where a sicker tail thins out gradually.
-    for beyond in (values < summary.low, values > summary.high):
-        apart = values[beyond & far(values, summary)]
+    for tail in (values < summary.low, values > summary.high):
+        apart = values[tail & far(values, summary)]
         if (
-            len(apart) >= max(PILE, 0.05 * len(values), 0.75 * beyond.sum())
+            len(apart) >= max(PILE, LIMITS.part * len(values), LIMITS.apart * tail.sum())
             and factor(apart) >= least
+            and not may_be_the_sickest(apart)
         ):
             return float(np.median(apart))
     return None

@@ -12,6 +12,11 @@ USUAL_CODES = np.array(
 )
 PILE = 5  # rows
 LONGEST_SCALE = 25  # levels
+SMALL_CODE = 100  # one below this may be an ordinary value
+NEAR_SHARE, NEAR_UNITS = 0.06, 3  # how near a code its neighbours lie; the units, if it is whole
+PILE_RATIO = 3  # times as many as its neighbours, that a pile has
+FEW_NEGATIVE_CODES, MANY_VALUES = 3, 10  # so few beside so many suggest a quantity that is positive
+WIDEST_STEP, WIDEST_INNER_STEP = 3, 2  # of a score, and between its middle and a code
 
 
 def piled_codes(values: NDArray[np.float64]) -> dict[float, int]:
@@ -26,12 +31,14 @@ def piled_codes(values: NDArray[np.float64]) -> dict[float, int]:
     codes, counts = np.unique(values[is_code], return_counts=True)
     others, piles = values[~is_code], {}
     for code, count in zip(codes[counts >= PILE], counts[counts >= PILE], strict=True):
-        near = np.abs(others - code) <= max(0.06 * abs(code), 3 if code % 1 == 0 else 0)
-        if code < 0 and len(codes[codes < 0]) <= 3 and len(np.unique(others)) > 10:
+        width = max(NEAR_SHARE * abs(code), NEAR_UNITS if code % 1 == 0 else 0)
+        near = np.abs(others - code) <= width
+        few_negative = code < 0 and (codes < 0).sum() <= FEW_NEGATIVE_CODES
+        if few_negative and len(np.unique(others)) > MANY_VALUES:
             near &= others < 0  # a quantity that is otherwise never negative
-        if not len(others) or (abs(code) < 100 and others.min() < code < others.max()):
+        if not len(others) or (abs(code) < SMALL_CODE and others.min() < code < others.max()):
             continue  # a small number among the others is one of them
-        if count > 3 * near.sum() and not _continues_a_scale(code, values):
+        if count > PILE_RATIO * near.sum() and not _continues_a_scale(code, values):
             piles[float(code)] = int(count)
     return piles
 
@@ -47,5 +54,6 @@ def _continues_a_scale(code: float, values: NDArray[np.float64]) -> bool:
     low, high = sorted([code, levels[len(levels) // 2]])
     on_the_way = np.diff(levels[(low <= levels) & (levels <= high)])
     evenly_spaced = np.ptp(np.diff(levels)) < 1e-9
-    is_score = (levels % 1 == 0).all() and np.diff(levels).max() <= 3 and (on_the_way <= 2).all()
+    close = np.diff(levels).max() <= WIDEST_STEP and (on_the_way <= WIDEST_INNER_STEP).all()
+    is_score = (levels % 1 == 0).all() and close
     return bool(evenly_spaced or (is_score and (code > 0 or (levels < 0).sum() > 1)))

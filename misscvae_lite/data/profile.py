@@ -1,5 +1,6 @@
 """What the predictors looked like in training, in summaries that tell no value or exact count."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -11,7 +12,9 @@ from numpy.typing import NDArray
 from misscvae_lite.data.codes import piled_codes
 from misscvae_lite.data.kinds import FEW_VALUES, FEWEST, Kind, kind_of, typed
 from misscvae_lite.data.labels import tidied
-from misscvae_lite.data.rounding import PEOPLE, blurred, gap_of
+from misscvae_lite.data.rounding import PEOPLE, blurred, gap_of, upper_end
+
+SCALE = 0.9  # the share of people whom the common values of a short scale cover
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Summary:
         shares: The share of each level of a category or a flag, among those recorded.
         values: The same for a number with few different values, in place of its mean and SD.
         piles: Numbers such as 999 that looked like codes, and were vouched for as true values.
+        ends: The range of a number, rounded outwards, without any stray values.
+        others: Whether a category also had levels that were too rare to name.
     """
 
     kind: Kind
@@ -42,6 +47,13 @@ class Summary:
     shares: dict[str, float] = field(default_factory=dict)
     values: dict[str, float] = field(default_factory=dict)
     piles: list[float] = field(default_factory=list)
+    ends: list[float] = field(default_factory=list)
+    others: bool = False
+
+    @property
+    def scale(self) -> list[float]:
+        """The common values, in order, of a score or a count that has only a few."""
+        return _scale(self.values)
 
     @classmethod
     def of(cls, column: pd.Series) -> Self:
@@ -50,26 +62,29 @@ class Summary:
         recorded = float(blurred(len(values) / len(column), len(column)))
         recorded = min(recorded, 0.9999) if column.hasnans else 1.0  # 1 only if complete
         if kind != "number":
-            return cls(kind, recorded, shares=_shares(values))
+            shares = _shares(values)
+            return cls(kind, recorded, shares=shares, others=values.nunique() > len(shares))
         numbers = np.sort(values.to_numpy(float))
         nonzero, gap = numbers[numbers != 0], gap_of(numbers)
         few = np.count_nonzero(np.diff(numbers)) < FEW_VALUES
+        common = _shares(values) if few else {}
+        ends = _ends(numbers, is_scale=bool(_scale(common)))
         if len(nonzero) < 4 * FEWEST:
-            return cls(kind, recorded, values=_shares(values) if few else {})
+            return cls(kind, recorded, values=common, ends=ends)
+        spread = numbers[-FEWEST] - numbers[FEWEST - 1]
 
         def centile(ordered: NDArray[np.float64], share: float) -> float:
             """The mean of a few values there, never with the two most extreme at each end."""
             start = int(np.clip(share * len(ordered) - FEWEST // 2, 2, len(ordered) - FEWEST - 2))
             around = ordered[start : start + FEWEST]
-            return _rounded(around[FEWEST // 2] if few else around.mean())
+            return _rounded(around[FEWEST // 2] if few else around.mean(), spread)
 
         mean = sd = None
         middle, inner = np.median(numbers), numbers[2:-2].std()
         # One value that lies very far out would set the SD, and could be worked out from it.
         if not few and np.abs(numbers - middle).max() < 2 * inner * np.sqrt(len(numbers)):
-            mean, sd = map(
-                _rounded, blurred([numbers.mean(), numbers.std(ddof=1)], len(numbers), gap)
-            )
+            moments = blurred([numbers.mean(), numbers.std(ddof=1)], len(numbers), gap)
+            mean, sd = (_rounded(moment, spread) for moment in moments)
         return cls(
             kind,
             recorded,
@@ -80,8 +95,9 @@ class Summary:
             high=centile(nonzero, 0.995),
             size=centile(np.sort(np.abs(nonzero)), 0.5),
             zeros=float(blurred(1 - len(nonzero) / len(numbers), len(numbers))),
-            values=_shares(values) if few else {},
+            values=common,
             piles=list(piled_codes(numbers)),
+            ends=ends,
         )
 
 
@@ -137,5 +153,20 @@ def _shares(values: pd.Series) -> dict[str, float]:
     return dict(zip(map(str, common.index), shares, strict=True))
 
 
-def _rounded(value: float) -> float:
-    return float(f"{value:.4g}")
+def _scale(shares: dict[str, float]) -> list[float]:
+    return sorted(map(float, shares)) if len(shares) > 1 and sum(shares.values()) >= SCALE else []
+
+
+def _ends(ordered: NDArray[np.float64], is_scale: bool) -> list[float]:
+    """A scale ends where too few people lie beyond, as a bound would name their rare value."""
+    if is_scale:
+        return [float(ordered[FEWEST - 1]), float(ordered[-FEWEST])]
+    if len(ordered) < 2 * FEWEST + 2:
+        return []
+    return [0.0 - upper_end(-ordered[::-1]), upper_end(ordered)]
+
+
+def _rounded(value: float, spread: float) -> float:
+    """To four figures, or more where values vary only in later ones, as around 100,000."""
+    later = math.ceil(math.log10(abs(value) / spread)) if value and spread else 0
+    return float(f"{value:.{max(4, later + 2)}g}")

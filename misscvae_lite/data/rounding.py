@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from misscvae_lite.data.kinds import FEWEST
 
 PEOPLE = 10  # one step of a rounded constant stands for at least this many
+TAIL, STRAY = 25, 20  # the people in a tail, and the lengths of it beyond which a value is a stray
 
 
 def blurred(statistic: ArrayLike, n: int, gap: float = 1.0) -> np.ndarray:
@@ -19,10 +20,30 @@ def blurred(statistic: ArrayLike, n: int, gap: float = 1.0) -> np.ndarray:
     values = np.asarray(statistic, dtype=float)
     if not gap:
         return values
-    least = PEOPLE * gap / max(n, 2 * PEOPLE)
-    power = 10.0 ** math.floor(math.log10(least))
-    step = next(times * power for times in (1, 2, 5, 10) if times * power >= least * (1 - 1e-9))
+    step = _round_step(PEOPLE * gap / max(n, 2 * PEOPLE))
     return (np.round(values / step) * step).round(12 - math.floor(math.log10(step))) + 0.0
+
+
+def _round_step(least: float) -> float:
+    """The smallest of ..., 0.5, 1, 2, 5, 10, ... that is at least this."""
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(times * power for times in (1, 2, 5, 10) if times * power >= least * (1 - 1e-9))
+
+
+def upper_end(ordered: np.ndarray) -> float:
+    """Return a bound just above these sorted values that is no one person's, and no slip's.
+
+    It is the highest value if several people share it. Otherwise it is the next round number, in
+    steps so coarse that several people lie within three of them.
+    """
+    several, tail = ordered[-FEWEST], ordered[-min(TAIL, len(ordered) // 2)]
+    kept = ordered[-FEWEST:]
+    highest = kept[kept <= several + STRAY * (several - tail)][-1]
+    if highest - several <= 1e-9 * abs(highest):
+        return float(highest)
+    step = _round_step(max((highest - several) / 2, 1.5 * gap_of(ordered)))
+    bound = round(math.ceil(highest / step - 1e-9) * step, -math.floor(math.log10(step)))
+    return float(max(bound, highest))
 
 
 def gap_of(values: np.ndarray) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from misscvae_lite.data.changes import far, refuse_changes, unseen
+from misscvae_lite.data.changes import LIMITS, extreme, far, outside, refuse_changes, unseen
 from misscvae_lite.data.codes import USUAL_CODES
 from misscvae_lite.data.kinds import as_numbers
 from misscvae_lite.data.labels import tidied
@@ -21,14 +21,14 @@ from misscvae_lite.data.profile import Profile, Summary
 
 NEWLY_MISSING = "is missing, which it never was in training"
 UNSEEN = "has a value unseen in training, which is not used"
-UNUSUAL = "is unusually high or low"
-EXTREME = "is far outside its values in training"
+OUTSIDE = "is outside its range in training"
+EXTREME = "is far outside its range in training"
+OFF_SCALE = "lies between the steps of its scale"
 IMPLAUSIBLE = "is implausible, and taken as missing"
 CONVERTED = "is implausible, and converted from another unit"
 CONTRADICTS = "contradicts its inputs, and is worked out from them"
-CODES = USUAL_CODES[(USUAL_CODES < 0) | (USUAL_CODES >= 999)]  # no value, where far from the rest
-EXTREME_SPANS = 5
-OLDEST = 150  # years; ages that are typically above this are in another unit
+#: Codes that are no value, where they lie far from the rest.
+CODES = USUAL_CODES[(USUAL_CODES < 0) | (LIMITS.sure_code <= USUAL_CODES)]
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,12 @@ class Screened:
     def alarms(self) -> dict[str, int]:
         """How many rows each remark, and each reason for giving no risk, concerns.
 
-        A few unusual values are left out, since the tails of any large table hold some.
+        A few values just outside the range are left out, since any large table holds some.
         """
         counts = {
             f"Column {name!r} {what}.": int(rows.sum())
             for (name, what), rows in self.remarks.items()
-            if what != UNUSUAL or rows.mean() >= 0.02
+            if what != OUTSIDE or rows.mean() >= LIMITS.part
         }
         return counts | Counter(self.exclusions[~self.eligible])
 
@@ -119,7 +119,8 @@ def is_numeric(name: str, summary: Summary, meaning: Meaning) -> bool:
 def _in_another_unit_of_age(name: str, written: NDArray, meaning: Meaning) -> bool:
     """Ages in months would make everyone ineligible, which is the column's fault, not theirs."""
     is_limited_age = name == "age" and "age" in meaning.eligible and written.dtype.kind == "f"
-    return is_limited_age and bool((written > OLDEST).sum() > (written <= OLDEST).sum())
+    oldest = LIMITS.oldest
+    return is_limited_age and bool((written > oldest).sum() > (written <= oldest).sum())
 
 
 def _odd_rows(written: NDArray, values: NDArray, summary: Summary) -> dict[str, NDArray[np.bool_]]:
@@ -128,12 +129,20 @@ def _odd_rows(written: NDArray, values: NDArray, summary: Summary) -> dict[str, 
     if summary.shares:
         odd[UNSEEN] = unseen(values, summary)
     elif summary.kind == "number":
-        is_code = np.zeros(len(values), dtype=bool)
+        is_code = is_extreme = np.zeros(len(values), dtype=bool)
         if summary.size is not None and (is_far := far(values, summary)).any():
-            is_far &= ~np.isin(values, summary.piles)
-            is_code = is_far & np.isin(values, CODES)
-            odd[EXTREME] = is_far & ~is_code & far(values, summary, spans=EXTREME_SPANS)
-            odd[UNUSUAL] = is_far & ~is_code & ~odd[EXTREME]
+            is_code = is_far & np.isin(values, CODES) & ~np.isin(values, summary.piles)
+            is_extreme = extreme(values, summary)
+        beyond = outside(values, summary) & ~np.isin(values, summary.piles) & ~is_code
+        odd[EXTREME], odd[OUTSIDE] = beyond & is_extreme, beyond & ~is_extreme
+        if summary.scale:
+            odd[OFF_SCALE] = _between_steps(values, summary.scale) & ~beyond & ~is_code
         odd[IMPLAUSIBLE] = ~np.isnan(written) & (np.isnan(values) | is_code)
         odd[CONVERTED] = ~np.isnan(values) & (values != written)
     return odd
+
+
+def _between_steps(values: NDArray[np.float64], scale: list[float]) -> NDArray[np.bool_]:
+    """A step that few people had, as 7 in a count, is one all the same."""
+    steps = ((values - scale[0]) / np.diff(scale).min()).round(6)
+    return (steps % 1 > 0) & ~np.isin(values, scale)

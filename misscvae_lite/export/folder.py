@@ -37,7 +37,7 @@ DIGESTS = "SHA256SUMS.txt"
 DIGITS = dict.fromkeys(["columns", "conversions", "formulas", "values", "inputs"], 12) | {
     "errors": 4
 }
-NOTES = "NEWLY_MISSING UNSEEN UNUSUAL EXTREME IMPLAUSIBLE CONVERTED CONTRADICTS".split()
+NOTES = "NEWLY_MISSING UNSEEN OUTSIDE EXTREME IMPLAUSIBLE CONVERTED CONTRADICTS".split()
 SMALL_GROUP = 50  # people; the output checker is shown each group that may be smaller
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from misscvae_lite.data import formulas, screening
-from misscvae_lite.data.changes import reach
+from misscvae_lite.data.changes import LIMITS, reach
 from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.names import readable
 from misscvae_lite.data.profile import Summary
@@ -59,7 +59,7 @@ def record_tables(model: SurvivalEstimator) -> dict[str, pd.DataFrame]:
         row |= zip(["lowest", "highest"], meaning.ranges.get(name, []), strict=False)
         if summary.size is not None:
             row["unusual_below"], row["unusual_above"] = reach(summary)
-            row["extreme_below"], row["extreme_above"] = reach(summary, screening.EXTREME_SPANS)
+            row["extreme_below"], row["extreme_above"] = reach(summary, LIMITS.extreme_spans)
         columns.append(row)
         labels += [(name, "level", level, share) for level, share in summary.shares.items()]
         roles: dict[str, Any] = {

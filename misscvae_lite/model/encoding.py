@@ -14,7 +14,7 @@ from torch import Tensor
 from misscvae_lite.data.identifiers import MAX_LEVELS
 from misscvae_lite.data.kinds import FEW_VALUES, FEWEST, Kind, as_numbers
 from misscvae_lite.data.labels import Values, label_key, match_labels, tidied
-from misscvae_lite.data.profile import Profile
+from misscvae_lite.data.profile import Profile, Summary
 from misscvae_lite.data.rounding import blurred, gap_of
 
 from .constants import MAX_DEVIATIONS, MIN_FLAG_SPREAD
@@ -31,7 +31,8 @@ class Column:
     `centre` and `scale` have one entry for each level of a category, and otherwise one. A skewed
     number goes through its `transform` before they apply. `levels` are a category's, a flag's two
     values, or a constant's one. `steps` are the values of a whole number that has only a few,
-    which may be a score or a code, and so may have a risk of its own at each.
+    which may be a score or a code, and so may have a risk of its own at each. A number is held
+    within its `ends`, so that its effect stays flat beyond the range of training.
     """
 
     name: str
@@ -42,10 +43,11 @@ class Column:
     levels: list[str] = field(default_factory=list)
     transform: list[float] = field(default_factory=list)
     steps: list[float] = field(default_factory=list)
+    ends: list[float] = field(default_factory=list)
 
     @classmethod
-    def learn(cls, column: pd.Series, kind: Kind, unskew: bool) -> "Column":
-        name, present = str(column.name), column.dropna()
+    def learn(cls, column: pd.Series, summary: Summary, unskew: bool) -> "Column":
+        name, kind, present = str(column.name), summary.kind, column.dropna()
         # A coefficient for a handful of people cannot be estimated, and would hint at their fate.
         has_gaps = FEWEST <= len(present) <= len(column) - FEWEST
         if kind == "number":
@@ -56,7 +58,8 @@ class Column:
             usual, gap = _without_extremes(numbers), gap_of(numbers)
             centre, scale = blurred([usual.mean(), usual.std()], len(usual), gap)
             scale = scale or gap * MIN_FLAG_SPREAD
-            return cls(name, kind, has_gaps, [float(centre)], [float(scale)], [], transform, steps)
+            standard = [float(centre)], [float(scale)]
+            return cls(name, kind, has_gaps, *standard, [], transform, steps, summary.ends)
         if kind == "flag":
             low, high = ends = np.unique(present)
             share = blurred((present == high).mean(), len(present))
@@ -88,7 +91,8 @@ class Column:
         if self.kind in ("number", "flag"):
             numbers = as_numbers(values, self.name)
             seen = ~np.isnan(numbers)
-            z = (transformed(numbers[seen], self.transform)[:, None] - self.centre) / self.scale
+            held = numbers[seen].clip(*self.ends) if self.ends else numbers[seen]
+            z = (transformed(held, self.transform)[:, None] - self.centre) / self.scale
             return seen, z.clip(-self.limit, self.limit)
         labels = tidied(values)
         seen = ~pd.isna(labels)
@@ -115,7 +119,7 @@ class Columns:
                 f"There are no predictors: 0 feature(s) (shape={X.shape}) while a minimum of 1 is "
                 "required. Give X at least one column."
             )
-        return cls([Column.learn(X[n], of.kind, unskew) for n, of in profile.predictors.items()])
+        return cls([Column.learn(X[n], of, unskew) for n, of in profile.predictors.items()])
 
     @property
     def spans(self) -> list[slice]:

@@ -5,6 +5,9 @@ from typing import Any
 
 from torch import Tensor, nn
 
+from misscvae_lite.data.changes import reach
+from misscvae_lite.data.profile import Summary
+
 from .combining import combine
 from .networks import Committee
 from .regression import Regression
@@ -65,6 +68,18 @@ def from_format_2(description: Description, weights: Weights) -> tuple[Descripti
     return description | {"kind": kind, "settings": settings}, weights
 
 
+def from_format_3(description: Description, weights: Weights) -> tuple[Description, Weights]:
+    """Format 3 kept no range. It is inferred for marking values, but holds no effect flat."""
+    for saved in description["profile"]["predictors"].values():
+        summary = Summary(**saved)
+        if summary.size is not None:
+            lowest, highest = reach(summary)
+            saved["ends"] = (
+                [min(lowest, 0), max(highest, 0)] if summary.zeros else [lowest, highest]
+            )
+    return description, weights
+
+
 def _with_one_table(weights: Weights, head: str) -> Weights:
     """Format 2 kept a blend's regressions and networks apart, and had no early effects."""
     old = {name.removeprefix(head): w for name, w in weights.items() if name.startswith(head)}
@@ -99,4 +114,4 @@ def one_class_per_model(arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]
 
 
 #: For each released format but the latest, the step to the next.
-STEPS = {1: from_format_1, 2: from_format_2}
+STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3}

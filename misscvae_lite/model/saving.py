@@ -25,7 +25,7 @@ from .migrations import STEPS
 if TYPE_CHECKING:
     from .base import SurvivalEstimator
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _NOT_SAVED = ("device", "verbose")
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 
