@@ -91,7 +91,8 @@ class Column:
         if self.kind in ("number", "flag"):
             numbers = as_numbers(values, self.name)
             seen = ~np.isnan(numbers)
-            held = numbers[seen].clip(*self.ends) if self.ends else numbers[seen]
+            lowest, highest = self.ends or (-np.inf, np.inf)
+            held = numbers[seen].clip(lowest, highest)
             z = (transformed(held, self.transform)[:, None] - self.centre) / self.scale
             return seen, z.clip(-self.limit, self.limit)
         labels = tidied(values)
