@@ -1,9 +1,7 @@
 """Write an export: the model's tables, the scorers, the test patients and the two pages."""
 
 import copy
-import hashlib
 import os
-import shutil
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib.metadata import version
@@ -17,26 +15,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from misscvae_lite.baselines import NAMES, method_name
 from misscvae_lite.data import screening, write_table
-from misscvae_lite.data.cells import BLANKS
+from misscvae_lite.data.cells import BLANKS, TOTALS
 from misscvae_lite.data.derivation import AGREEMENT
 from misscvae_lite.data.names import readable
+from misscvae_lite.data.values import ROUNDED
 from misscvae_lite.export.examples import examples
 from misscvae_lite.export.model_tables import model_tables
+from misscvae_lite.export.placing import SCORER, md5, move_into_place, record_table_digests
 from misscvae_lite.export.record_tables import record_tables
 from misscvae_lite.files import scratch_folder, writing
 from misscvae_lite.model import MissCVAE
 from misscvae_lite.model.base import SurvivalEstimator
 
-FORMAT = 1
+FORMAT = 2
 FILES = Path(__file__).with_name("files")
 PAGES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(FILES), autoescape=True, undefined=jinja2.StrictUndefined
 )
-DIGESTS = "SHA256SUMS.txt"
+SCORER_PARTS = "score columns cleaning checks arithmetic labels command".split()
 #: Significant digits. Constants that a record's values are matched against keep the most.
-DIGITS = dict.fromkeys(["columns", "conversions", "formulas", "values", "inputs"], 12) | {
-    "errors": 4
-}
+DIGITS = {"columns": 17, "conversions": 12, "formulas": 12, "values": 12, "inputs": 12, "errors": 4}
 NOTES = "NEWLY_MISSING UNSEEN OUTSIDE EXTREME IMPLAUSIBLE CONVERTED CONTRADICTS".split()
 SMALL_GROUP = 50  # people; the output checker is shown each group that may be smaller
 
@@ -77,26 +75,44 @@ def export_model(
     about = _about(model, times, outcome, population)
     tables["about"] = pd.DataFrame({"key": about.keys(), "value": about.values()})
 
+    patients = examples(model, times)
+    texts = _pages(model, about, tables) | {
+        "README.md": (FILES / "README.md").read_text("utf-8"),
+        SCORER: _scorer().replace("{{ scorer }}", about["scorer"]),
+    }
+
     target = Path(folder)
-    with writing(target), scratch_folder(target.parent) as scratch:
+    # Inside the target, which may be a drive of its own, and the only place open to this user.
+    with writing(target), scratch_folder(target) as scratch:
+        new = scratch / "new"
         for name, table in tables.items():
-            write_table(table, scratch / "model" / f"{name}.csv")
-        write_table(examples(model, times), scratch / "test_patients.csv")
-        shutil.copyfile(FILES / "README.md", scratch / "README.md")
-        shutil.copyfile(FILES / "score.R", scratch / "score.R")
-        facts: dict[str, Any] = {
-            "about": about,
-            "tables": tables,
-            "small_groups": _small_groups(model),
-        }
-        counts = {name: t.select_dtypes("number").count().sum() for name, t in tables.items()}
-        facts["has_networks"] = isinstance(model, MissCVAE)
-        facts["counts"] = pd.Series(counts).astype(int)
-        facts["data"] = {name: _as_json(table) for name, table in tables.items()}
-        for page in ("calculator.html", "for_the_output_checker.html"):
-            text = PAGES.get_template(page).render(facts)
-            (scratch / page).write_text(text + "\n", encoding="utf-8", newline="\n")
-        _move_into_place(scratch, target)
+            write_table(table, new / "model" / f"{name}.csv")
+        record_table_digests(new / "model")
+        write_table(patients, new / "test_patients.csv")
+        for name, text in texts.items():
+            (new / name).write_text(text, encoding="utf-8", newline="\n")
+        move_into_place(new, target, scratch / "earlier")
+
+
+def _scorer() -> str:
+    """The parts of score.R as one text, since a user copies and runs one file."""
+    return "\n".join((FILES / f"{part}.R").read_text("utf-8") for part in SCORER_PARTS)
+
+
+def _pages(
+    model: SurvivalEstimator, about: dict[str, Any], tables: dict[str, pd.DataFrame]
+) -> dict[str, str]:
+    counts = {name: table.select_dtypes("number").count().sum() for name, table in tables.items()}
+    facts = {
+        "about": about,
+        "tables": tables,
+        "small_groups": _small_groups(model),
+        "has_networks": isinstance(model, MissCVAE),
+        "counts": pd.Series(counts).astype(int),
+        "data": {name: _as_json(table) for name, table in tables.items()},
+    }
+    pages = "calculator.html", "for_the_output_checker.html"
+    return {page: PAGES.get_template(page).render(facts) + "\n" for page in pages}
 
 
 def _about(
@@ -109,6 +125,7 @@ def _about(
     return {
         "format": FORMAT,
         "software": f"misscvae-lite {version('misscvae-lite')}",
+        "scorer": md5(_scorer().encode()),
         "model": NAMES[method_name(model)],
         "changes": ", then ".join(map(str, model.changes_)),
         "outcome": outcome or [*named, unnamed][0],
@@ -121,7 +138,9 @@ def _about(
         "intercept": intercept,
         "slope": slope,
         "agreement": AGREEMENT,
-        "blanks": " ".join(filter(None, BLANKS)),
+        "blank_words": " ".join(filter(None, BLANKS)),
+        "total_words": "|".join(TOTALS),
+        "rounded_id": ROUNDED,
         "codes": " ".join(f"{code:.12g}" for code in sorted(screening.CODES, reverse=True)),
     } | {name.lower(): getattr(screening, name) for name in NOTES}
 
@@ -160,26 +179,3 @@ def _small_groups(model: SurvivalEstimator) -> list[tuple[str, str]]:
                     )
                 )
     return groups
-
-
-def _digests(folder: Path, names: list[str]) -> list[str]:
-    """The lines of these files in the format that `sha256sum --check` reads."""
-    return [f"{hashlib.sha256((folder / n).read_bytes()).hexdigest()}  {n}" for n in names]
-
-
-def _move_into_place(scratch: Path, target: Path) -> None:
-    names = sorted(path.relative_to(scratch).as_posix() for path in scratch.rglob("*.*"))
-    record = target / DIGESTS
-    earlier = record.read_text("utf-8", "replace").splitlines() if record.is_file() else []
-    there = [name for name in names if (target / name).exists()]
-    new = _digests(scratch, names)
-    own = [line[66:] for line in _digests(target, there) if line not in earlier + new]
-    if own or not {line[66:] for line in earlier} <= set(names):
-        raise FileExistsError(
-            f"Exporting would replace {target / [*own, DIGESTS][0]}, which is your own file or has "
-            "been edited. Move it, or export to another folder."
-        )
-    (scratch / DIGESTS).write_text("\n".join(new) + "\n", encoding="utf-8", newline="\n")
-    (target / "model").mkdir(parents=True, exist_ok=True)
-    for name in [*names, DIGESTS]:
-        (scratch / name).replace(target / name)

@@ -1,6 +1,10 @@
 """Exported models of each kind, with the patients on whom to compare their scorers."""
 
+import os
+import shutil
+import subprocess
 from functools import cache
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -81,7 +85,19 @@ def _on_real(method, load, times, **settings):
     return make_method(method).set_params(**settings).fit(X, y), X[::6], times
 
 
+def _on_labels():
+    """Names and labels that R's own reader changes."""
+    X, y = clinic(600)
+    rng = np.random.default_rng(0)
+    X = X[["patid", "age", "smoker", "bmi"]].rename(columns={"bmi": "2nd BMI (kg/m²)"})
+    X["sex"] = np.where(y["event"] == 1, rng.choice(list("FMM"), 600), rng.choice(list("FFM"), 600))
+    X["grade"] = pd.Categorical(rng.choice(["01", "1", "02", "1e3", "né"], 600))
+    meaning = Meaning(id="patid", time_unit="years")
+    return make_method("cox").fit(X, y, meaning=meaning), X[:40], ["10"]
+
+
 KINDS = {
+    "labels": _on_labels,
     "default": lambda: _on_clinic("misscvae"),
     "default, changed": lambda: _on_clinic("misscvae", _changed),
     "spline Cox, changed": lambda: _on_clinic("spline_cox", _changed),
@@ -111,3 +127,33 @@ def export(tmp_path_factory):
 @pytest.fixture(params=KINDS)
 def exported(request, export):
     return export(request.param)
+
+
+@pytest.fixture(scope="session")
+def rscript():
+    if not shutil.which("Rscript"):
+        pytest.skip("R was not tested: no Rscript was found")
+
+    def run(*arguments, environment=None, **options):
+        command, variables = ["Rscript", *map(str, arguments)], os.environ | (environment or {})
+        return subprocess.run(command, capture_output=True, text=True, env=variables, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def score_in_r(rscript):
+    """Score many files in one R process. Each gives its risks, or the message that stopped it."""
+
+    def score(folder, files, reader="", locale="C.UTF-8"):
+        script = Path(__file__).with_name("score_each.R")
+        done = rscript(script, folder, reader or "command", *files, environment={"LC_ALL": locale})
+        assert done.returncode == 0 and not done.stderr, done.stderr
+        return [
+            stop.read_text("utf-8")
+            if (stop := file.with_suffix(".stop")).exists()
+            else pd.read_csv(file.with_suffix(".risks"), dtype={"patid": str}).fillna({"note": ""})
+            for file in files
+        ]
+
+    return score

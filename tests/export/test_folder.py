@@ -1,7 +1,11 @@
 """What an export writes, and what it refuses."""
 
 import csv
+import errno
+import os
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -68,3 +72,61 @@ def test_a_model_that_cannot_be_exported_says_so(root, tmp_path, name, message):
     with pytest.raises(ValueError, match=message):
         export_model(load_model(root / "tests/model/released" / name), [1], tmp_path / "out")
     assert not list(tmp_path.iterdir())
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and ".misscvae-" not in str(path))
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def test_a_killed_export_leaves_no_mixture_and_can_be_run_again(export, tmp_path, monkeypatch):
+    """A copy of the folder after each move is what a kill at that moment would leave."""
+    first, second, third = (export(kind) for kind in ("Cox", "one complete column", "labels"))
+    target, left, replace = shutil.copytree(first.folder, tmp_path / "out"), [], os.replace
+
+    def replace_and_copy(source, place):
+        replace(source, place)
+        if not left or contents(left[-1]) != contents(target):
+            left.append(shutil.copytree(target, tmp_path / str(len(left))))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", replace_and_copy)
+        export_model(second.model, second.times, target)
+    assert len(left) > 40
+    whole = [contents(first.folder), contents(second.folder)]
+    for folder in left:
+        files = {name: text for name, text in contents(folder).items() if "SHA256" not in name}
+        assert any(files.items() <= each.items() for each in whole)
+        assert "score.R" not in files or len(files) == len(whole[0]) - 1
+    for folder in left[1::15]:
+        export_model(third.model, third.times, folder)
+        assert contents(folder) == contents(third.folder) and not list(folder.glob(".*"))
+
+
+def test_a_file_that_is_open_elsewhere_leaves_the_earlier_export(export, tmp_path, monkeypatch):
+    first, second = export("Cox"), export("labels")
+    target, replace = shutil.copytree(first.folder, tmp_path / "out"), os.replace
+
+    def replace_unless_open(source, place):
+        if Path(source) == target / "test_patients.csv":
+            raise PermissionError(errno.EACCES, "In use")
+        replace(source, place)
+
+    monkeypatch.setattr(os, "replace", replace_unless_open)
+    with pytest.raises(PermissionError, match="Close it"):
+        export_model(second.model, second.times, target)
+    assert contents(target) == contents(first.folder)
+
+
+def test_the_folder_may_be_a_drive_of_its_own(export, tmp_path, monkeypatch):
+    exported, drive, replace = export("labels"), tmp_path / "drive", os.replace
+
+    def replace_within_a_drive(source, place):
+        if Path(source).is_relative_to(drive) != Path(place).is_relative_to(drive):
+            raise OSError(errno.EXDEV, "Invalid cross-device link")
+        replace(source, place)
+
+    drive.mkdir()
+    monkeypatch.setattr(os, "replace", replace_within_a_drive)
+    export_model(exported.model, exported.times, drive)
+    assert contents(drive) == contents(exported.folder)

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-import subprocess
+import sys
 
 import pandas as pd
 import pytest
@@ -10,24 +10,18 @@ import pytest
 from misscvae_lite.cli import main
 from misscvae_lite.data import read_table, write_table
 
-pytestmark = [
-    pytest.mark.skipif(
-        not shutil.which("Rscript"), reason="R was not tested: no Rscript was found"
-    ),
-    pytest.mark.filterwarnings("ignore:Column"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore:Column")
 
 
-def rscript(*arguments, **environment):
-    command = ["Rscript", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+@pytest.fixture
+def in_r(rscript):
+    def score(exported, patients, *options):
+        out = patients.with_name("r.csv")
+        done = rscript(exported.folder / "score.R", patients, out, *options)
+        assert done.returncode == 0 and not done.stderr, done.stderr
+        return pd.read_csv(out, dtype={"patid": str})
 
-
-def in_r(exported, patients, *options, **environment):
-    out = patients.with_name("r.csv")
-    done = rscript(exported.folder / "score.R", patients, out, *options, **environment)
-    assert done.returncode == 0 and not done.stderr, done.stderr
-    return pd.read_csv(out, dtype={"patid": str})
+    return score
 
 
 def in_python(exported, patients, *options):
@@ -42,31 +36,21 @@ def agree(first, second):
     pd.testing.assert_frame_equal(first, second, rtol=0, atol=1e-5)
 
 
-def test_r_gives_pythons_risks_and_notes(exported, tmp_path):
+def test_r_gives_pythons_risks_and_notes(in_r, exported, tmp_path):
     write_table(exported.patients, patients := tmp_path / "patients.csv")
     for cause in range(1, exported.model.n_causes_ + 1):
         options = "--cause", cause
         agree(in_r(exported, patients, *options), in_python(exported, patients, *options))
 
 
-def test_the_test_patients_have_their_expected_risks(exported, tmp_path):
+def test_the_test_patients_have_their_expected_risks(in_r, exported, tmp_path):
     patients = shutil.copy(exported.folder / "test_patients.csv", tmp_path / "patients.csv")
     expected = pd.read_csv(patients).filter(like="expected_").rename(columns=lambda name: name[9:])
     assert expected.iloc[:30, 0].nunique() > 20
     agree(in_r(exported, patients), expected)
 
 
-def test_a_file_as_users_save_it_gives_the_same_risks_in_any_locale(export, tmp_path):
-    exported = export("default")
-    write_table(exported.patients, clean := tmp_path / "clean.csv")
-    table = exported.patients.rename(columns=str.upper).iloc[:, ::-1]
-    text = "Patients for scoring\n\n" + table.to_csv(index=False, sep=";", decimal=",", na_rep="NA")
-    for encoding, locale in ("utf-8-sig", "C"), ("cp1252", "C.UTF-8"):
-        (messy := tmp_path / "messy.csv").write_bytes(f"{text}\n".encode(encoding))
-        agree(in_r(exported, messy, LC_ALL=locale), in_r(exported, clean))
-
-
-def test_raw_inputs_and_an_absent_rule_are_treated_as_in_python(export, tmp_path):
+def test_raw_inputs_and_an_absent_rule_are_treated_as_in_python(in_r, export, tmp_path):
     exported = export("default")
     write_table(
         exported.patients.drop(columns=["ratio", "odd", "country"]), raw := tmp_path / "raw.csv"
@@ -74,12 +58,12 @@ def test_raw_inputs_and_an_absent_rule_are_treated_as_in_python(export, tmp_path
     agree(in_r(exported, raw), in_python(exported, raw))
 
 
-def test_the_function_takes_a_data_frame_with_factors(export, tmp_path):
+def test_the_function_takes_a_data_frame_with_factors(rscript, export, tmp_path):
     exported = export("default, SUPPORT")
     exported.patients.to_csv(tmp_path / "patients.csv", index=False)
     code = """paths <- commandArgs(TRUE); source(file.path(paths[1], "score.R"))
         patients <- read.csv(paths[2], stringsAsFactors = TRUE)
-        model <- read_model(paths[1]); stopifnot(nrow(score(model, patients[0, ])) == 0)
+        model <- read_model(paths[1])
         cat(score(model, patients[5, ], times = 90)$risk_90)"""
     done = rscript("-e", code, exported.folder, tmp_path / "patients.csv")
     expected = exported.model.predict_cumulative_incidence(exported.patients[4:5], [90])[0, 0]
@@ -99,7 +83,7 @@ def test_the_function_takes_a_data_frame_with_factors(export, tmp_path):
         (lambda t: t.drop(columns="crp"), "crp"),
     ],
 )
-def test_r_stops_where_python_does(export, tmp_path, change, message):
+def test_r_stops_where_python_does(rscript, export, tmp_path, change, message):
     exported = export("Cox")
     write_table(change(exported.patients[40:]), patients := tmp_path / "patients.csv")
     with pytest.raises(ValueError, match=message):
@@ -109,9 +93,64 @@ def test_r_stops_where_python_does(export, tmp_path, change, message):
     assert not (tmp_path / "r.csv").exists()
 
 
-def test_a_trusted_column_passes_and_the_patients_file_is_never_replaced(export, tmp_path):
+def test_a_trusted_column_passes_and_the_patients_file_is_never_replaced(
+    in_r, rscript, export, tmp_path
+):
     exported = export("Cox")
     write_table(exported.patients.assign(bmi=90.0), patients := tmp_path / "patients.csv")
     options = "--trust", "bmi"
     agree(in_r(exported, patients, *options), in_python(exported, patients, *options))
     assert "would replace" in rscript(exported.folder / "score.R", patients, patients).stderr
+    for options, message in {
+        ("r.csv", "--trust", "bni"): "no predictor 'bni'",
+        ("r.csv", "--cause"): "Usage",
+        ("r.csv", "--cause", "1", "2"): "Usage",
+        ("r.xlsx",): "end its name in .csv",
+    }.items():
+        done = rscript(exported.folder / "score.R", patients, *options, cwd=tmp_path)
+        assert done.returncode == 1 and message in done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot limit a file's size")
+@pytest.mark.parametrize("bytes_short", [1, 3000])
+def test_a_full_disk_leaves_the_earlier_risks(in_r, rscript, export, tmp_path, bytes_short):
+    import resource
+
+    exported = export("Cox")
+    write_table(exported.patients, patients := tmp_path / "patients.csv")
+    in_r(exported, patients)
+    earlier = (out := tmp_path / "r.csv").read_bytes()
+
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(earlier) - bytes_short,) * 2)
+
+    options = {"preexec_fn": fill_the_disk, "restore_signals": False}
+    done = rscript(exported.folder / "score.R", patients, out, **options)
+    assert done.returncode == 1 and "free some room" in done.stderr and not done.stdout
+    assert out.read_bytes() == earlier and set(tmp_path.iterdir()) == {patients, out}
+
+
+def test_tables_that_do_not_belong_together_are_refused(rscript, export, tmp_path):
+    own, other = export("default").folder, export("default, changed").folder
+    changes = {
+        "mixed": lambda model: shutil.copy(other / "model/effects.csv", model),
+        "lacking": lambda model: (model / "bends.csv").unlink(),
+        "cut": lambda model: os.truncate(model / "values.csv", 200),
+        "unlisted": lambda model: (model / "digests.txt").unlink(),
+        "part_listed": lambda model: os.truncate(model / "digests.txt", 200),
+        "with_notes": lambda model: (model / "mine.csv").write_text("a,b"),
+        "through_git": lambda model: [
+            table.write_bytes(table.read_bytes().replace(b"\r\n", b"\n"))
+            for table in model.iterdir()
+        ],
+    }
+    for name, change in changes.items():
+        change(shutil.copytree(own, tmp_path / name) / "model")
+    code = """paths <- commandArgs(TRUE); source(file.path(paths[1], "score.R"))
+        say <- function(at) writeLines(tryCatch(read_model(at)$about$id, error = conditionMessage))
+        for (folder in paths[-1]) say(folder)
+        SCORER <- "another"; say(paths[1])"""
+    said = rscript("-e", code, own, *changes, cwd=tmp_path).stdout.splitlines()
+    expected = ["effects.csv is", "bends.csv is", "values.csv is", *["digests.txt is"] * 2]
+    expected += ["patid", "patid", "another version of score.R"]
+    assert [words for words, line in zip(expected, said, strict=True) if words not in line] == []

@@ -1,0 +1,120 @@
+# 1. Clean the record ------------------------------------------------------------------------------
+
+clean <- function(model, given, n, trust) {
+  columns <- split(model$columns, seq_len(nrow(model$columns)))
+  names(columns) <- model$columns$column
+  trusted <- plain(names(columns)) %in% plain(trust)
+  can_give <- function(name) {
+    reads <- na.omit(model$formulas$of[model$formulas$column == name])
+    !is.null(given[[name]]) || (length(reads) && all(vapply(reads, can_give, TRUE)))
+  }
+  absent <- Filter(Negate(can_give), names(columns)[model$columns$predictor == 1])
+  if (length(absent)) fail("The model needs columns that are absent: ", toString(absent), ". Add them, empty where nothing was measured.")
+
+  notes <- character(n)
+  for (rule in split(model$eligibility, seq_len(nrow(model$eligibility)))) {
+    x <- given[[rule$column]]
+    if (is.null(x)) next
+    inside <- if (is.na(rule$from)) !is.na(place(x, labels_of(model, rule$column, "eligible"))) else floor(x) >= rule$from & floor(x) <= rule$to
+    notes[!inside %in% TRUE] <- paste0("No risk: the model is for people with ", rule$whom, ".")
+  }
+  eligible <- notes == ""
+  remark <- function(name, rows, what) {
+    rows <- which(rows & eligible)
+    notes[rows] <<- paste0(notes[rows], "Column '", name, "' ", what, ". ")
+  }
+  for (rule in split(model$eligibility, seq_len(nrow(model$eligibility)))) {
+    if (is.null(given[[rule$column]]) && !plain(rule$column) %in% plain(trust)) {
+      remark(rule$column, TRUE, paste("is absent, and the model is only for people with", rule$whom))
+    }
+  }
+
+  values <- list()
+  for (j in seq_along(columns)) {
+    column <- columns[[j]]
+    name <- column$column
+    written <- if (is.null(given[[name]])) rep(NA_real_, n) else given[[name]]
+    if (!is.na(column$formula) && !(trusted[j] && !is.null(given[[name]]))) {
+      worked <- work_out(model, name, values, n)
+      stands <- is.na(worked$value) | (worked$lacking & !is.na(written))
+      differs <- abs(written - worked$value) > as.numeric(model$about$agreement) * abs(worked$value)
+      remark(name, !stands & differs, model$about$contradicts)
+      written <- ifelse(stands, written, worked$value)
+    }
+    x <- within_range(model, column, written)
+    if (!trusted[j]) {
+      in_months <- name == "age" && is.numeric(written) && isTRUE(median(written, na.rm = TRUE) > 150)
+      refuse_other_spellings(model, column, x[eligible])
+      refuse_changes(model, column, written[eligible | in_months], x[eligible | in_months])
+      odd <- odd_rows(model, column, written, x)
+      for (what in names(odd)) remark(name, odd[[what]], model$about[[what]])
+      x[which(odd[[if (column$kind == "flag") "unseen" else "implausible"]] & eligible)] <- NA
+    }
+    values[[name]] <- x
+  }
+  list(values = values, eligible = eligible, notes = notes)
+}
+
+# A value outside its range is converted if just one other unit would bring it inside.
+within_range <- function(model, column, x) {
+  if (is.na(column$lowest)) return(x)
+  inside <- function(x) !is.na(x) & x >= column$lowest & x <= column$highest
+  converted <- rep(NA_real_, length(x))
+  readings <- 0
+  for (k in which(model$conversions$column == column$column)) {
+    reading <- round(x * model$conversions$scale[k] + model$conversions$shift[k], 9)
+    converted[inside(reading)] <- reading[inside(reading)]
+    readings <- readings + inside(reading)
+  }
+  as.numeric(ifelse(inside(x), x, ifelse(rep_len(readings, length(x)) == 1, converted, NA)))
+}
+
+is_far <- function(column, x, below = column$unusual_below, above = column$unusual_above) {
+  (x < below | x > above) %in% TRUE & !(x %in% 0 & isTRUE(column$zeros > 0))
+}
+
+odd_rows <- function(model, column, written, x) {
+  odd <- list(newly_missing = is.na(written) & column$recorded %in% 1)
+  levels <- labels_of(model, column$column, "level")
+  if (length(levels)) return(c(odd, list(unseen = !is.na(x) & is.na(place(x, levels)))))
+  if (column$kind != "number") return(odd)
+  far <- is_far(column, x) & !x %in% as.numeric(labels_of(model, column$column, "true"))
+  is_code <- far & x %in% as.numeric(listed(model, "codes"))
+  extreme <- far & !is_code & is_far(column, x, column$extreme_below, column$extreme_above)
+  c(odd, list(
+    extreme = extreme, unusual = far & !is_code & !extreme,
+    implausible = !is.na(written) & (is.na(x) | is_code), converted = x != written
+  ))
+}
+
+OPERATIONS <- list(
+  add = `+`, subtract = `-`, multiply = `*`, divide = `/`, power = `^`, less = `<`, at_most = `<=`,
+  more = `>`, at_least = `>=`, equal = `==`, unequal = `!=`, and = `&`, or = `|`, min = pmin, max = pmax,
+  negate = `-`, not = `!`, abs = abs, exp = exp, log = log, log10 = log10, sqrt = sqrt,
+  ifelse = function(test, yes, no) ifelse(test != 0, yes, no),
+  coalesce = function(first, second) ifelse(is.na(first), second, first)
+)
+
+work_out <- function(model, name, values, n) {
+  stack <- list()
+  lacking <- FALSE
+  for (k in which(model$formulas$column == name)) {
+    step <- model$formulas[k, ]
+    if (step$operation %in% c("column", "is")) {
+      result <- values[[step$of]]
+      levels <- labels_of(model, step$of, "formula")
+      result <- if (step$operation == "is") place(result, levels) == place(step$label, levels) else suppressWarnings(as.numeric(result))
+      lacking <- lacking | is.na(result)
+    } else if (step$operation == "number") {
+      result <- rep(step$number, n)
+    } else {
+      takes <- switch(step$operation, ifelse = 3, negate = , not = , abs = , exp = , log = , log10 = , sqrt = 1, 2)
+      arguments <- tail(stack, takes)
+      stack <- head(stack, -takes)
+      result <- suppressWarnings(do.call(OPERATIONS[[step$operation]], arguments))
+      if (!step$operation %in% c("ifelse", "coalesce")) result[Reduce(`|`, lapply(arguments, is.na)) | !is.finite(result)] <- NA
+    }
+    stack <- c(stack, list(as.numeric(result)))
+  }
+  list(value = stack[[1]], lacking = lacking)
+}
