@@ -14,11 +14,9 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from misscvae_lite.baselines import NAMES, method_name
-from misscvae_lite.data import screening, write_table
-from misscvae_lite.data.cells import BLANKS, TOTALS
-from misscvae_lite.data.derivation import AGREEMENT
+from misscvae_lite.data import write_table
 from misscvae_lite.data.names import readable
-from misscvae_lite.data.values import ROUNDED
+from misscvae_lite.export.check_table import check_rows
 from misscvae_lite.export.examples import examples
 from misscvae_lite.export.model_tables import model_tables
 from misscvae_lite.export.placing import SCORER, md5, move_into_place, record_table_digests
@@ -35,7 +33,6 @@ PAGES = jinja2.Environment(
 SCORER_PARTS = "score columns cleaning checks arithmetic labels command".split()
 #: Significant digits. Constants that a record's values are matched against keep the most.
 DIGITS = {"columns": 17, "conversions": 12, "formulas": 12, "values": 12, "inputs": 12, "errors": 4}
-NOTES = "NEWLY_MISSING UNSEEN OUTSIDE EXTREME IMPLAUSIBLE CONVERTED CONTRADICTS".split()
 SMALL_GROUP = 50  # people; the output checker is shown each group that may be smaller
 
 
@@ -137,12 +134,7 @@ def _about(
         "power": int(model._hazards().power),
         "intercept": intercept,
         "slope": slope,
-        "agreement": AGREEMENT,
-        "blank_words": " ".join(filter(None, BLANKS)),
-        "total_words": "|".join(TOTALS),
-        "rounded_id": ROUNDED,
-        "codes": " ".join(f"{code:.12g}" for code in sorted(screening.CODES, reverse=True)),
-    } | {name.lower(): getattr(screening, name) for name in NOTES}
+    } | check_rows()
 
 
 def _rounded(table: pd.DataFrame, digits: int) -> pd.DataFrame:

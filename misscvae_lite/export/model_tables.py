@@ -26,8 +26,9 @@ def model_tables(model: SurvivalEstimator) -> Tables:
             levels = column.levels[:1]
         for level, centre, scale in zip(levels, column.centre, column.scale, strict=True):
             name = f"{column.name}: {level}" if column.kind == "category" else column.name
-            values.append((name, column.name, level, origin, width, centre, scale, column.limit))
-    headings = ["value", "column", "level", "origin", "width", "centre", "scale", "limit"]
+            numbers = (*(column.ends or (None, None)), origin, width, centre, scale, column.limit)
+            values.append((name, column.name, level, *numbers))
+    headings = "value column level flat_below flat_above origin width centre scale limit".split()
     rows: list[Any] = [(name, model.profile_.predictors[name].recorded or 0.5) for name in tests]
     tables = {
         "values": pd.DataFrame(values, columns=headings),

@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from misscvae_lite.data import formulas, screening
@@ -32,7 +33,8 @@ OPERATIONS: dict[type[ast.AST], str] = {
     ast.Not: "not",
 }
 COLUMNS = """column label kind numeric predictor unit lowest highest recorded low high size zeros
-    unusual_below unusual_above extreme_below extreme_above formula""".split()
+    trained_from trained_to step far_below far_above extreme_below extreme_above others
+    formula""".split()
 Step = tuple[str, Any, Any, Any]  # an operation, and any number, column and label that it takes
 
 
@@ -53,18 +55,22 @@ def record_tables(model: SurvivalEstimator) -> dict[str, pd.DataFrame]:
             "label": readable(name),
             "numeric": int(screening.is_numeric(name, summary, meaning)),
             "predictor": int(name in model.profile_.predictors),
+            "others": int(summary.others),
+            "step": min(np.diff(summary.scale), default=None),
             "unit": meaning.units.get(name),
             "formula": " ".join(meaning.formulas.get(name, "").split()),
         }
         row |= zip(["lowest", "highest"], meaning.ranges.get(name, []), strict=False)
+        row |= zip(["trained_from", "trained_to"], summary.ends, strict=False)
         if summary.size is not None:
-            row["unusual_below"], row["unusual_above"] = reach(summary)
+            row["far_below"], row["far_above"] = reach(summary)
             row["extreme_below"], row["extreme_above"] = reach(summary, LIMITS.extreme_spans)
         columns.append(row)
         labels += [(name, "level", level, share) for level, share in summary.shares.items()]
         roles: dict[str, Any] = {
             "missing": meaning.missing.get(name, []),
             "true": summary.piles,
+            "step": [f"{step:.15g}" for step in summary.scale],
             "formula": derivation.levels.get(name, []),
             "eligible": [x for x in meaning.eligible.get(name, []) if isinstance(x, str)],
         }

@@ -7,8 +7,10 @@ import sys
 import pandas as pd
 import pytest
 
+from misscvae_lite.baselines import load_model
 from misscvae_lite.cli import main
 from misscvae_lite.data import read_table, write_table
+from misscvae_lite.export import export_model
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column")
 
@@ -154,3 +156,14 @@ def test_tables_that_do_not_belong_together_are_refused(rscript, export, tmp_pat
     expected = ["effects.csv is", "bends.csv is", "values.csv is", *["digests.txt is"] * 2]
     expected += ["patid", "patid", "another version of score.R"]
     assert [words for words, line in zip(expected, said, strict=True) if words not in line] == []
+
+
+@pytest.mark.parametrize("name", ["v3_updated", "v3_cox"])
+def test_a_model_of_release_0_3_keeps_its_risks(rscript, root, tmp_path, name):
+    released = root / "tests/model/released"
+    export_model(load_model(released / name), [1000], tmp_path)
+    options = "--cause", 2, "--trust", "age", "crp"
+    done = rscript(tmp_path / "score.R", released / "patients.csv", tmp_path / "r.csv", *options)
+    assert done.returncode == 0, done.stderr
+    expected = list(pd.read_csv(released / "patients.csv")[name])
+    assert list(pd.read_csv(tmp_path / "r.csv")["risk_1000"]) == pytest.approx(expected, abs=1e-5)

@@ -16,6 +16,7 @@ encode <- function(model, values) {
       level <- place(value, v$level[j])
       for (k in seq_along(j)) x[, j[k]] <- ifelse(is.na(level), 0, ((level == k) - v$centre[j[k]]) / v$scale[j[k]])
     } else {
+      if (!is.na(v$flat_below[j])) value <- pmin(pmax(value, v$flat_below[j]), v$flat_above[j])
       if (!is.na(v$origin[j])) value <- asinh((value - v$origin[j]) / v$width[j])
       x[seen, j] <- pmax(pmin((value[seen] - v$centre[j]) / v$scale[j], v$limit[j]), -v$limit[j])
     }

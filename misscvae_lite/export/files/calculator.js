@@ -74,7 +74,7 @@ function verdictOn({ column, input }, { values, remarks, broken }) {
   const range = column.lowest === null ? "" : ` It must be from ${column.lowest} to ${column.highest}.`;
   if (has("converted")) return { refusal: `That is not possible in this unit.${range} Did you mean ${figure(values.get(name))}?` };
   if (has("implausible") || (has("extreme") && !range)) return { refusal: `That is not a value that the model can take.${range} Check it and its unit.` };
-  if (has("unusual") || has("extreme")) return { caution: "Few people in the study had such a value, so the risk is less sure." };
+  if (has("outside") || has("extreme")) return { caution: "Few people in the study had such a value, so the risk is less sure." };
   if (has("unseen")) return { caution: "The model does not know this level, and takes the average of the others." };
   return {};
 }

@@ -6,38 +6,103 @@ refuse_other_spellings <- function(model, column, x) {
   if (column$numeric || !length(levels)) return()
   unknown <- unique(x[!is.na(x) & is.na(place(x, levels))])
   doubtful <- unknown[grepl("[^ -~]", unknown, useBytes = TRUE)]
-  if (length(doubtful)) fail("Column '", column$column, "' has '", doubtful[1], "', which may be another spelling of a level. Spell it as model/labels.csv does or, if it is none of those, trust that column.")
+  if (length(doubtful)) fail("Column '", column$column, "' has '", doubtful[1], "', which may be another spelling of a level. Spell it as model/labels.csv does or, if it is none of those, ", how_to_trust(column))
 }
 
 # Stop where a whole column is blank, coded otherwise than in training, or in another unit.
 refuse_changes <- function(model, column, written, x) {
-  refuse <- function(...) fail("Column '", column$column, "' ", ..., " If these patients really do differ so much, trust that column.")
-  if (length(written) >= 100 && isTRUE(column$recorded >= 0.25) && all(is.na(written))) refuse("is blank in every row, but was often recorded in training.")
+  limits <- model$limits
+  if (length(written) >= limits$large && isTRUE(column$recorded >= limits$usual_test) && all(is.na(written))) {
+    refuse_column(column, "is blank in every row, but was often recorded in training. Add the results.")
+  }
   levels <- model$labels[model$labels$column == column$column & model$labels$role == "level", ]
   x <- x[!is.na(x)]
-  if (nrow(levels) && length(x)) {
-    known <- place(x, levels$label)
-    new <- x[is.na(known)]
-    share <- length(new) / length(x) - (1 - sum(levels$share))
-    renamed <- share >= 0.1 && length(new) >= 5 && any(!is.na(known)) && !all(which(levels$share >= 0.1) %in% known)
-    recoded <- if (column$kind == "flag") share > 0.5 || (share >= 0.01 && length(new) >= 2) else renamed || (share > 0.5 && length(unique(new)) >= 2)
-    if (length(new) && recoded) refuse("is coded otherwise than in training, where it was ", toString(head(levels$label)), ". Here it also holds ", toString(head(unique(new))), ".")
+  if (nrow(levels)) {
+    refuse_recoding(limits, column, levels, x)
+  } else if (!is.na(column$size) && length(written) >= limits$few) {
+    refuse_piles(model, column, x)
+    if (is_rescaled(limits, column, written[!written %in% c(0, NA)], x[x != 0 & !is_vouched(model, column, x)])) {
+      unit <- if (!is.na(column$unit)) paste0(" ", column$unit)
+      refuse_column(column, "seems to be on another scale, or in another unit. In training most values were from ", column$low, " to ", column$high, unit, ". Convert it.")
+    }
   }
-  if (is.na(column$size) || length(written) < 3) return()
-  if (column$low > column$size / 5 && sum(x == 0) >= max(5, 0.05 * length(x), 5 * column$zeros * length(x))) refuse("has a pile of 0, which training did not. Blank them if they mean missing.")
-  written <- written[!written %in% c(0, NA)]
-  x <- x[!x %in% c(0, as.numeric(labels_of(model, column$column, "true")))]
-  least <- if (column$low > 0 && column$zeros < 0.05) 1.9 else 7
-  factor <- function(part) exp(abs(log(median(abs(part)) / column$size)))
-  rescaled <- FALSE
-  if (length(written) >= 3 && factor(written) >= least) {
-    tenfold <- factor(written) >= 7 && length(written) >= 20
-    outside <- sum(written < column$low | written > column$high)
-    rescaled <- outside >= max(3, length(written) / if (tenfold) 7 else 3) || (tenfold && median(abs(written)) < column$size)
+}
+
+refuse_column <- function(column, ...) fail("Column '", column$column, "' ", ..., " If these patients really do differ so much, ", how_to_trust(column))
+how_to_trust <- function(column) paste0("name the column after --trust, or in score(trust = '", column$column, "').")
+
+refuse_recoding <- function(limits, column, levels, x) {
+  known <- place(x, levels$label)
+  new <- x[is.na(known)]
+  if (!length(new) || (column$others && length(x) < limits$handful)) return()
+  share <- length(new) / length(x) - (1 - Reduce(`+`, levels$share))
+  if (column$kind == "flag") {
+    recoded <- share > limits$most || (share >= limits$third_values && length(new) >= limits$third_rows)
+  } else {
+    replaced <- any(!is.na(known)) && !all(which(levels$share >= limits$common_level) %in% known)
+    renamed <- share >= limits$common_level && length(new) >= limits$pile && replaced
+    recoded <- renamed || (share > limits$most && length(unique(new)) >= limits$new_labels)
   }
-  for (beyond in list(x < column$low, x > column$high)) {
-    apart <- x[beyond & is_far(column, x)]
-    rescaled <- rescaled || (length(apart) >= max(5, 0.05 * length(x), 0.75 * sum(beyond)) && factor(apart) >= least)
+  if (recoded) refuse_column(column, "is coded otherwise than in training, where it was ", toString(head(levels$label)), ". Here it also holds ", toString(head(unique(new))), ". Recode that.")
+}
+
+refuse_piles <- function(model, column, x) {
+  limits <- model$limits
+  piles <- piled_codes(limits, x, as.numeric(listed(model, "usual_codes")))
+  piles <- piles[!is_vouched(model, column, piles)]
+  too_many <- max(limits$pile, limits$part * length(x), limits$more_zeros * (column$zeros * length(x)))
+  if (column$low > limits$near_zero * column$size && sum(x == 0) >= too_many) piles <- c(0, piles)
+  for (code in piles[length(x) >= limits$handful | is_outside(column, piles)]) {
+    if (abs(code) >= limits$sure_code || code < column$low || code > column$high) {
+      refuse_column(column, "has a pile of ", as_text(code), " (", sum(x == code), " rows), which training did not. If it is a code for a missing value, blank it.")
+    }
   }
-  if (rescaled) refuse("seems to be in another unit, or to hold a code for missing. In training most values were from ", signif(column$low, 3), " to ", signif(column$high, 3), ".")
+}
+
+# The usual codes that pile up apart from the other values.
+piled_codes <- function(limits, x, usual_codes) {
+  others <- x[!x %in% usual_codes]
+  codes <- sort(unique(x[x %in% usual_codes]))
+  if (length(x) <= limits$pile || !length(others)) return(numeric())
+  is_pile <- function(code) {
+    count <- sum(x == code)
+    if (count < limits$pile || (abs(code) < limits$small_code && min(others) < code && code < max(others))) return(FALSE)
+    near <- abs(others - code) <= max(limits$near_share * abs(code), if (code %% 1 == 0) limits$near_units)
+    if (code < 0 && sum(codes < 0) <= limits$few_negative_codes && length(unique(others)) > limits$many_values) near <- near & others < 0
+    count > limits$pile_ratio * sum(near) && !continues_a_scale(limits, code, sort(unique(x)))
+  }
+  codes[vapply(codes, is_pile, TRUE)]
+}
+
+continues_a_scale <- function(limits, code, levels) {
+  if (length(levels) > limits$longest_scale) return(FALSE)
+  if (length(levels) == 2) return(abs(code) == 1)
+  ends <- range(code, levels[length(levels) %/% 2 + 1])
+  on_the_way <- diff(levels[levels >= ends[1] & levels <= ends[2]])
+  evenly_spaced <- diff(range(diff(levels))) < 1e-9
+  is_score <- all(levels %% 1 == 0) && max(diff(levels)) <= limits$widest_step && all(on_the_way <= limits$widest_inner_step)
+  evenly_spaced || (is_score && (code > 0 || sum(levels < 0) > 1))
+}
+
+# Whether all of a column, or a part that stands apart, is in another unit. Zeros are left aside.
+is_rescaled <- function(limits, column, written, x) {
+  n <- length(written)
+  least <- if (column$low > 0 && column$zeros < limits$part) limits$twofold else limits$tenfold
+  factor <- function(part) max(median(abs(part)) / column$size, column$size / median(abs(part)))
+  has_shrunk <- function(part) median(abs(part)) < column$size
+  may_be_the_sickest <- function(part) {
+    if (n < limits$handful) return(mean(is_extreme(column, part)) <= limits$most)
+    !((n >= limits$many && has_shrunk(part)) || any(is_outside(column, part)))
+  }
+  if (n >= limits$few && factor(written) >= least && !may_be_the_sickest(written)) {
+    tenfold <- factor(written) >= limits$tenfold && n >= limits$many
+    one_in <- if (tenfold) limits$tenfold_one_in else limits$outside_one_in
+    if (sum(written < column$low | written > column$high) >= max(limits$few, n / one_in) || (tenfold && has_shrunk(written))) return(TRUE)
+  }
+  for (tail in list(x < column$low, x > column$high)) {
+    apart <- x[tail & is_far(column, x)]
+    stands_apart <- length(apart) >= max(limits$pile, limits$part * length(x), limits$apart * sum(tail))
+    if (stands_apart && factor(apart) >= least && !may_be_the_sickest(apart)) return(TRUE)
+  }
+  FALSE
 }

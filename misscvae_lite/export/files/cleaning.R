@@ -37,13 +37,13 @@ clean <- function(model, given, n, trust) {
     if (!is.na(column$formula) && !(trusted[j] && !is.null(given[[name]]))) {
       worked <- work_out(model, name, values, n)
       stands <- is.na(worked$value) | (worked$lacking & !is.na(written))
-      differs <- abs(written - worked$value) > as.numeric(model$about$agreement) * abs(worked$value)
+      differs <- abs(written - worked$value) > model$limits$agreement * abs(worked$value)
       remark(name, !stands & differs, model$about$contradicts)
       written <- ifelse(stands, written, worked$value)
     }
     x <- within_range(model, column, written)
     if (!trusted[j]) {
-      in_months <- name == "age" && is.numeric(written) && isTRUE(median(written, na.rm = TRUE) > 150)
+      in_months <- name == "age" && name %in% model$eligibility$column && is.numeric(written) && isTRUE(mean(written > model$limits$oldest, na.rm = TRUE) > model$limits$most)
       refuse_other_spellings(model, column, x[eligible])
       refuse_changes(model, column, written[eligible | in_months], x[eligible | in_months])
       odd <- odd_rows(model, column, written, x)
@@ -69,20 +69,25 @@ within_range <- function(model, column, x) {
   as.numeric(ifelse(inside(x), x, ifelse(rep_len(readings, length(x)) == 1, converted, NA)))
 }
 
-is_far <- function(column, x, below = column$unusual_below, above = column$unusual_above) {
+is_far <- function(column, x, below = column$far_below, above = column$far_above) {
   (x < below | x > above) %in% TRUE & !(x %in% 0 & isTRUE(column$zeros > 0))
 }
+is_outside <- function(column, x) (x < column$trained_from | x > column$trained_to) %in% TRUE
+is_extreme <- function(column, x) is_outside(column, x) & is_far(column, x, column$extreme_below, column$extreme_above)
+is_vouched <- function(model, column, x) x %in% as.numeric(labels_of(model, column$column, "true"))
 
 odd_rows <- function(model, column, written, x) {
   odd <- list(newly_missing = is.na(written) & column$recorded %in% 1)
   levels <- labels_of(model, column$column, "level")
   if (length(levels)) return(c(odd, list(unseen = !is.na(x) & is.na(place(x, levels)))))
   if (column$kind != "number") return(odd)
-  far <- is_far(column, x) & !x %in% as.numeric(labels_of(model, column$column, "true"))
-  is_code <- far & x %in% as.numeric(listed(model, "codes"))
-  extreme <- far & !is_code & is_far(column, x, column$extreme_below, column$extreme_above)
+  is_code <- is_far(column, x) & x %in% as.numeric(listed(model, "codes")) & !is_vouched(model, column, x)
+  beyond <- is_outside(column, x) & !is_vouched(model, column, x) & !is_code
+  extreme <- is_extreme(column, x)
+  steps <- as.numeric(labels_of(model, column$column, "step"))
+  between <- if (length(steps)) round((x - steps[1]) / column$step, 6) %% 1 > 0 & !x %in% steps else FALSE
   c(odd, list(
-    extreme = extreme, unusual = far & !is_code & !extreme,
+    extreme = beyond & extreme, outside = beyond & !extreme, off_scale = between & !beyond & !is_code,
     implausible = !is.na(written) & (is.na(x) | is_code), converted = x != written
   ))
 }

@@ -25,6 +25,8 @@ read_model <- function(folder) {
   names(model) <- sub("\\.csv$", "", basename(files))
   model$about <- as.list(setNames(model$about$value, model$about$key))
   if (!identical(model$about$scorer, SCORER)) fail(folder, " was exported with another version of score.R. Use the one that came with it, or export the model again.")
+  limits <- model$about[startsWith(names(model$about), "limit_")]
+  model$limits <- setNames(lapply(limits, as.numeric), sub("^limit_", "", names(limits)))
   model
 }
 

@@ -62,11 +62,15 @@ function remarksOn(model, column, written, x) {
   const levels = labelsOf(model, column.column, "level");
   if (levels.length) return !isMissing(x) && place(x, levels) < 0 ? ["unseen"] : [];
   if (column.kind !== "number") return [];
-  const beyond = (below, above) => below !== null && (x < below || x > above) && !(x === 0 && column.zeros);
-  const isTrue = labelsOf(model, column.column, "true").map(Number).includes(x);
-  const far = beyond(column.unusual_below, column.unusual_above) && !isTrue;
-  const isCode = far && model.about.codes.split(" ").map(Number).includes(x);
-  const remarks = far && !isCode ? [beyond(column.extreme_below, column.extreme_above) ? "extreme" : "unusual"] : [];
+  const isFar = (below, above) => below !== null && (x < below || x > above) && !(x === 0 && column.zeros);
+  const isVouched = labelsOf(model, column.column, "true").map(Number).includes(x);
+  const isCode = isFar(column.far_below, column.far_above) && !isVouched && model.about.codes.split(" ").map(Number).includes(x);
+  const isOutside = column.trained_from !== null && (x < column.trained_from || x > column.trained_to) && !isVouched;
+  const steps = labelsOf(model, column.column, "step").map(Number);
+  const isBetween = steps.length && !steps.includes(x) && ((x - steps[0]) / column.step).toFixed(6) % 1;
+  const remarks = [];
+  if (!isCode && isOutside) remarks.push(isFar(column.extreme_below, column.extreme_above) ? "extreme" : "outside");
+  else if (!isCode && isBetween) remarks.push("off_scale");
   if (isMissing(x) || isCode) remarks.push("implausible");
   if (!isMissing(x) && x !== written) remarks.push("converted");
   return remarks;
@@ -116,7 +120,7 @@ function clean(model, patient) {
     if (column.formula) {
       const { value, lacking } = workOut(model, column.column, values);
       if (!isMissing(value) && !(lacking && !isMissing(written))) {
-        if (Math.abs(written - value) > model.about.agreement * Math.abs(value)) own.push("contradicts");
+        if (Math.abs(written - value) > model.about.limit_agreement * Math.abs(value)) own.push("contradicts");
         written = value;
       }
     }
@@ -144,6 +148,7 @@ function encode(model, values) {
       const level = place(value, levels);
       return level < 0 ? 0 : ((levels[level] === v.level) - v.centre) / v.scale;
     }
+    value = clamp(value, v.flat_below, v.flat_above);
     if (v.origin !== null) value = Math.asinh((value - v.origin) / v.width);
     return clamp((value - v.centre) / v.scale, -v.limit, v.limit);
   });

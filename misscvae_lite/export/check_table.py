@@ -1,0 +1,36 @@
+"""The thresholds, codes and words of the checks, which the scorers get as rows of about.csv."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from misscvae_lite.data import codes, screening
+from misscvae_lite.data.cells import BLANKS, TOTALS
+from misscvae_lite.data.changes import LIMITS
+from misscvae_lite.data.derivation import AGREEMENT
+from misscvae_lite.data.values import ROUNDED
+
+NOTES = "NEWLY_MISSING UNSEEN OUTSIDE EXTREME OFF_SCALE IMPLAUSIBLE CONVERTED CONTRADICTS".split()
+
+
+def check_rows() -> dict[str, Any]:
+    """Each threshold keeps its name in Python, in small letters and after `limit_`."""
+    of_piles = {
+        name.lower(): value
+        for name, value in vars(codes).items()
+        if name.isupper() and isinstance(value, int | float)
+    }
+    limits = asdict(LIMITS) | of_piles | {"agreement": AGREEMENT}
+    return {
+        "blank_words": " ".join(filter(None, BLANKS)),
+        "total_words": "|".join(TOTALS),
+        "rounded_id": ROUNDED,
+        "codes": _listed(screening.CODES),
+        "usual_codes": _listed(codes.USUAL_CODES),
+        **{name.lower(): getattr(screening, name) for name in NOTES},
+        **{f"limit_{name}": value for name, value in limits.items()},
+    }
+
+
+def _listed(numbers: Iterable[float]) -> str:
+    return " ".join(f"{number:.12g}" for number in sorted(numbers, reverse=True))
