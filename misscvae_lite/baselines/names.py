@@ -47,3 +47,5 @@ NAMES = {
     "misscvae_updated": "MissCVAE (default), updated",
     "misscvae_refitted": "MissCVAE (default), refitted with outcomes",
 }
+#: In a validation, the new model that is fitted to the cohort's own people.
+REFIT = "MissCVAE, refitted here"

@@ -2,16 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from misscvae_lite import metrics
 from misscvae_lite.baselines import load_model
 from misscvae_lite.model.saving import check_target
 from misscvae_lite.remedies import in_file
 from misscvae_lite.report.run import WORKSPACE, prepare, release
-from misscvae_lite.report.workspace import Workspace
 from misscvae_lite.study.design import EXISTING_RISKS
 from misscvae_lite.study.execute import Kernel
 from misscvae_lite.study.pairs import TEMPLATES, read_notebook
@@ -24,7 +19,7 @@ def validate_model(
     recalibrate: str | os.PathLike[str] | None = None,
     update: str | os.PathLike[str] | None = None,
 ) -> Path:
-    """Validate a saved model without refitting it, and return the path of the report.
+    """Validate a saved model, which is left as it is, and return the path of the report.
 
     It writes release/ and private/ beside the study file, whose own notebooks it does not run.
 
@@ -48,11 +43,14 @@ def validate_model(
         changed = {}
         for option, folder in copies.items():
             with in_file(option):
-                changed[folder] = study.updated() if option == "--update" else _recalibrated(study)
+                changed[folder] = study.updated() if option == "--update" else study.recalibrated()
         notebook, *others = map(read_notebook, TEMPLATES[:3])  # the last is for a new model
         for cell in (cell for other in others for cell in other.cells):
             notebook.cells += [cell] * ("parameters" not in cell.metadata.get("tags", []))
         report = release(run, study, kernel, {"validation": notebook}, str(file))
+        for output in study.released():
+            if output["title"] == "Advice":
+                print(f"Advice for {output['caption']}")
     for folder, copy in changed.items():
         copy.save(folder)
         print(f"Saved a copy, {copy.changes_[-1]}, in {folder}")
@@ -78,17 +76,3 @@ def _check_places(model: Path, file: Path, copies: dict[str, Path]) -> None:
                 f"such as {study / 'private' / 'copy'}."
             )
         check_target(copy)
-
-
-def _recalibrated(study: Workspace) -> Any:
-    """Return a copy of the model that follows the line in the report's table."""
-    horizon = study.main.horizon
-    at = study.predictions(study.main)[study.judged].at(horizon)
-    line = metrics.fit_recalibration(at.risk, *at.outcome, **at.weights)
-    intercept, slope = line.intercept.value, line.slope.value
-    if not (np.isfinite(intercept) and slope > 0):
-        raise ValueError(
-            f"higher risks do not go with more events by {horizon.label} in this "
-            "cohort, so recalibrating cannot mend the model. Validate it without that option."
-        )
-    return study.validated.recalibrated(intercept, slope, study.cohort.table)

@@ -7,7 +7,8 @@ from misscvae_lite.report.cells import Cell, words
 from misscvae_lite.report.outputs import Row
 
 
-def _listed(names: list[str]) -> str:
+def listed(names: list[str]) -> str:
+    """Join names as in "a, b and c"."""
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
@@ -15,7 +16,7 @@ def verdict(judged: str, differences: list[Row]) -> str:
     """Say how a method did against one other, from rows with `Statistic` and `Favours`."""
     other = differences[0]["Compared with"]
     better, worse = (
-        _listed([str(row["Statistic"]) for row in differences if row["Favours"] == side])
+        listed([str(row["Statistic"]) for row in differences if row["Favours"] == side])
         for side in (judged, other)
     )
     if better and worse:
@@ -25,35 +26,38 @@ def verdict(judged: str, differences: list[Row]) -> str:
     return f"No statistic tells it apart from {other}."
 
 
-def _is_off(cell: Cell) -> bool:
+def is_off(cell: Cell) -> bool:
+    """Whether the interval of a ratio or a slope excludes 1."""
     return cell.low > 1 or cell.high < 1
 
 
 def _badness(cell: Cell) -> tuple[bool, float]:
     """How far a ratio or slope is from 1 if it clearly differs, and else how nearly it does."""
-    if _is_off(cell):
+    if is_off(cell):
         return True, abs(math.log(max(cell.value, 0.01)))
     return False, abs(cell.value - 1) / max(cell.high - cell.low, 0.01)
 
 
+def worst(checks: list[tuple[str, Cell]]) -> tuple[str, Cell] | None:
+    """Return the worst of some named ratios or slopes, if any has an interval."""
+    shown = [check for check in checks if math.isfinite(check[1].low)]
+    return max(shown, key=lambda check: _badness(check[1]), default=None)
+
+
 def worst_calibration(checks: list[tuple[str, Any]]) -> str:
     """Describe the worst `O/E` and `Slope` in some rows, each paired with words for where it is."""
-
-    def ranked(column: str) -> list[tuple[str, Cell]]:
-        found = [(where, row[column]) for where, row in checks if math.isfinite(row[column].low)]
-        return sorted(found, key=lambda check: _badness(check[1]), reverse=True)
-
-    text, ratios, slopes = words(""), ranked("O/E"), ranked("Slope")
-    if ratios:
-        where, cell = ratios[0]
+    text = words("")
+    ratios = [(where, row["O/E"]) for where, row in checks if math.isfinite(row["O/E"].low)]
+    if found := worst(ratios):
+        where, cell = found
         text += words("The worst is {}, where observed over expected risk is {}", where, cell)
-        if off := sum(_is_off(ratio) for _, ratio in ratios):
+        if off := sum(is_off(ratio) for _, ratio in ratios):
             text += f": the risks there are too {'low' if cell.value > 1 else 'high'}. The ratio "
             text += f"differs from 1 in {off} of {len(ratios)} checks; 1 in 20 would by chance."
         else:
             text += ", which chance could explain."
-    if slopes and _is_off(slopes[0][1]):
-        where, cell = slopes[0]
+    if (found := worst([(where, row["Slope"]) for where, row in checks])) and is_off(found[1]):
+        where, cell = found
         side = (
             "too alike" if cell.value > 1 else "too extreme" if cell.value > 0 else "out of order"
         )

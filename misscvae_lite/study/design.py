@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,19 +14,28 @@ from tqdm import tqdm
 
 from misscvae_lite import metrics
 from misscvae_lite.baselines import NAMES
+from misscvae_lite.baselines.names import REFIT
 from misscvae_lite.cprd import Cohort
 from misscvae_lite.cprd.study import study_from
 from misscvae_lite.data.settings import read_yaml, validate
-from misscvae_lite.keys import key
+from misscvae_lite.keys import code_key, files_key, key
 from misscvae_lite.remedies import STUDY, in_file, worded
 from misscvae_lite.study import cohorts, proposals, rivals
 from misscvae_lite.study.external import External
-from misscvae_lite.study.fitting import Curves, Fitter, predict_curves
+from misscvae_lite.study.fitting import Curves, Fitter, predict_curves, stored_curves
 from misscvae_lite.study.plan import Horizon, choose_horizons, read_horizon
 from misscvae_lite.study.predictions import AtHorizon, Predictions
+from misscvae_lite.study.remedies import REMEDIES, Remedies, recalibration_line
 from misscvae_lite.study.runs import Run, places, this_run
 from misscvae_lite.study.settings import COMPARATOR, JUDGED, Analysis
-from misscvae_lite.study.splits import Setting, external_setting, halves, make_settings
+from misscvae_lite.study.sides import Impossible
+from misscvae_lite.study.splits import (
+    Setting,
+    external_setting,
+    halves,
+    make_settings,
+    remedy_setting,
+)
 
 _TASK = "task.json"
 #: For `model`: validate the study's columns of existing risks, with no saved model.
@@ -38,7 +47,7 @@ class Design:
 
     Args:
         path: The study file.
-        model: The folder of a saved model, to validate it in this cohort. Nothing is then fitted.
+        model: The folder of a saved model, to validate it in this cohort.
 
     Attributes:
         cohort: One row per patient, built once and kept until the study file or the data change.
@@ -49,6 +58,7 @@ class Design:
         comparator: The key of the method or column of risks that `judged` is set against, if any.
         entry: The column that says when each person entered, if one is known.
         developing: Whether models are fitted. If not, `validated` is the saved model, if any.
+        remedy_setting: In a validation, the folds on which the remedies are judged.
         same_people: Whether that model seems to have seen the outcomes of this very cohort.
         notes: What a reader of the results should know. They hold no counts.
         private: The folder for whatever must stay in the secure environment.
@@ -112,6 +122,7 @@ class Design:
             self.settings = make_settings(self.cohort, unit, analysis, self.horizons)
         else:
             self.settings = {"external": external_setting(self.cohort, self.horizons)}
+            self.remedy_setting = remedy_setting(self.cohort, analysis, self.horizons)
         self.main = next(iter(self.settings.values()))
         self._risks = {name: self._existing_risks(name) for name in risks}
         if not self.methods:  # the column that looks furthest ahead is the one that is judged
@@ -191,8 +202,8 @@ class Design:
 
         By default these are the study's methods, its columns of existing risks and your rivals.
         Where the tested people are from elsewhere, a method is followed by its forms that used
-        their predictors, such as `misscvae_adapted`, unless it declined to change. A saved model is
-        also followed by its cross-validated update, such as `misscvae_updated`.
+        their predictors, such as `misscvae_adapted`, unless it declined to change. What is being
+        validated is also followed by its cross-validated `remedies`, such as `misscvae_updated`.
         """
         # A large cohort's curves are large, so memory holds those of one setting at a time.
         self._latest = {made: p for made, p in self._latest.items() if made[0] is setting}
@@ -211,28 +222,90 @@ class Design:
         return found
 
     def _predict(self, setting: Setting, method: str) -> dict[str, Predictions]:
-        people = self._people(setting)
+        times, name = setting.times, NAMES.get(method, method)
+        is_validated = not self.developing and method == self.judged
         if method in self._risks:
             horizon, risks = self._risks[method]
-            times, curves = (
-                np.array([horizon.time]),
-                risks[setting.tested].to_numpy()[None, :, None],
-            )
-            return {method: Predictions(method, people, times, curves, self.everyone)}
-        if self._external and method == self.judged:
-            results = self._external.curves(setting.times)
+            times, name = np.array([horizon.time]), method
+            results = {method: Curves(risks[setting.tested].to_numpy()[None, :, None])}
+        elif is_validated:
+            results = self._stored("saved", lambda: self._saved().curves(setting.times))
         else:
             results = self._cross_validate(setting, method)
         original, adapted = results[method].values, results.get(f"{method}_adapted")
         if adapted and np.array_equal(adapted.values, original, equal_nan=True):
             del results[f"{method}_adapted"]
             results[method] = Curves(original, f"It was not adapted. {adapted.note}".strip())
-        labels = {f"{method}_{how}": f"{NAMES[method]}, {how}" for how in ("adapted", "updated")}
-        labels |= NAMES
+        labels = {f"{method}_adapted": f"{name}, adapted"} | NAMES | {method: name}
+        if is_validated:
+            for remedy, form in REMEDIES.items():
+                if remedy in self.remedies:
+                    results[f"{method}_{form}"] = self._tried[remedy]
+                    labels[f"{method}_{form}"] = REFIT if remedy == "refit" else f"{name}, {form}"
+        people = self._people(setting)
         return {
-            name: Predictions(labels[name], people, setting.times, values, self.everyone, note)
-            for name, (values, note) in results.items()
+            each: Predictions(labels[each], people, times, values, self.everyone, note)
+            for each, (values, note) in results.items()
         }
+
+    @property
+    def remedies(self) -> dict[str, str]:
+        """In a validation, the key of each choice's predictions, from the simplest choice on.
+
+        The choices are `use`, and those of `recalibrate`, `update` and `refit` that can be made.
+        """
+        if self.developing:
+            return {}
+        made = [remedy for remedy in REMEDIES if remedy not in self.untried]
+        return {"use": self.judged} | {r: f"{self.judged}_{REMEDIES[r]}" for r in made}
+
+    @property
+    def untried(self) -> dict[str, str]:
+        """In a validation, why each of the other remedies cannot be made."""
+        tried = {} if self.developing else self._tried
+        return {remedy: curves.note for remedy, curves in tried.items() if not curves.values.size}
+
+    @cached_property
+    def _tried(self) -> dict[str, Curves]:
+        return self._stored("remedies", self._try_remedies)
+
+    def _try_remedies(self) -> dict[str, Curves]:
+        cohort, external, at = self.cohort, self._external, self._as_it_came()
+        if external:
+            cohort = cohorts.only_predictors(cohort, list(self.validated.feature_names_in_))
+        times = self.main.times if external else np.array([at.horizon.time])
+        fitter = Fitter(cohort, self.analysis, self._fitter.folder)
+        remedies = Remedies(at, times, self.remedy_setting.folds, external, fitter)
+        found = {remedy: remedies.held_out(remedy) for remedy in REMEDIES}
+        if not external:  # a new model is judged on the people who have a risk in the column
+            for values in (values for values, _ in found.values() if values.size):
+                values[:, self._risks[self.judged][1].isna()] = np.nan
+        return found
+
+    def _as_it_came(self) -> AtHorizon:
+        """The risks that are being validated, at the last horizon."""
+        horizon, external = self.main.horizon, self._external
+        times = np.array([horizon.time])
+        if external:
+            curves = external.predict(external.model, slice(None), times)
+        else:
+            curves = self._risks[self.judged][1].to_numpy()[None, :, None]
+        return Predictions("", self._people(self.main), times, curves, self.everyone).at(horizon)
+
+    def _stored(self, name: str, make: Callable[[], dict[str, Curves]]) -> dict[str, Curves]:
+        """Keep a validation's latest curves, as each template, and each rerun, asks for them."""
+        basis = key(
+            code_key("data", "model", "baselines", "metrics", "study"),
+            self._model and files_key(Path(self._model).iterdir()),
+            [(name, str(kind)) for name, kind in self._built.table.dtypes.items()],
+            pd.util.hash_pandas_object(self._built.table).to_numpy(),
+            [self.cohort.known, self.cohort.predictors, self.cohort.practice, self.cohort.region],
+            self.analysis,
+        )
+        path = self.private / "validation" / f"{name}-{basis}.npz"
+        for earlier in set(path.parent.glob(f"{name}-*.npz")) - {path}:
+            earlier.unlink(missing_ok=True)
+        return stored_curves(path, make)
 
     def _people(self, setting: Setting) -> pd.DataFrame:
         table = self.cohort.table
@@ -268,11 +341,24 @@ class Design:
         """Return MissCVAE, or a Cox model, fitted to everyone."""
         return self._developing().whole(method)
 
+    def _saved(self) -> External:
+        if not self._external:
+            raise ValueError("That needs a saved model. Name one before the study file.")
+        return self._external
+
+    def recalibrated(self) -> Any:
+        """Return the saved model that is being validated, recalibrated at the last horizon."""
+        external = self._saved()
+        try:
+            return external.recalibrated(recalibration_line(self._as_it_came()), noting_whom=True)
+        except Impossible as reason:
+            raise ValueError(
+                f"{reason} So recalibrating cannot mend the model. Validate it without that option."
+            ) from None
+
     def updated(self) -> Any:
         """Return the saved model that is being validated, updated with everyone's outcomes."""
-        if not self._external:
-            raise ValueError("Only a saved model can be updated. Name one before the study file.")
-        return self._external.updated()
+        return self._saved().updated()
 
     def stability(self) -> tuple[pd.Series, pd.DataFrame]:
         """Return everyone's risk at the main horizon from the final model, and from each refit.

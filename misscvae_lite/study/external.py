@@ -1,6 +1,5 @@
 """Set a saved model against another cohort: agree on time, outcome, units and who is eligible."""
 
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,10 +14,11 @@ from misscvae_lite.cprd.units import unit_key
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.data.profile import Profile
+from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.study.cohorts import only_predictors
 from misscvae_lite.study.fitting import Curves, Times, adapt, predict_curves
 from misscvae_lite.study.settings import Analysis
-from misscvae_lite.study.sides import Rows
+from misscvae_lite.study.sides import Impossible, Rows
 
 _VOUCH = "write `saved_model: {same_outcome: true}` under analysis."
 
@@ -54,37 +54,46 @@ class External:
         return self.model.max_time_ / self.per_unit
 
     def curves(self, times: Times) -> dict[str, Curves]:
-        """Predict everyone with the model as it is and, if it can, after adapting and updating."""
-        X, method, times = self._X, self.method, times * self.per_unit
-        models = {method: (self._trusting, "")}
+        """Predict everyone with the model as it is and, if it can adapt, after adapting."""
+        models = {self.method: (self._trusting, "")}
         if hasattr(self.model, "adapt"):
-            models[f"{method}_adapted"] = adapt(self._trusting, X)
-        curves = {
-            name: Curves(predict_curves(model, X, times, self._n_causes), note)
+            models[f"{self.method}_adapted"] = adapt(self._trusting, self._X)
+        return {
+            name: Curves(self.predict(model, slice(None), times), note)
             for name, (model, note) in models.items()
         }
-        with suppress(ValueError):  # the report says when a model cannot be updated
-            curves[f"{method}_updated"] = Curves(self._cross_validated_update(times))
-        return curves
+
+    def predict(self, model: Any, rows: Rows | slice, times: Times) -> NDArray[np.float32]:
+        """Predict some people with the model or a copy of it, at times in the cohort's unit.
+
+        The whole cohort has passed the model's checks, which a part could fail by chance.
+        """
+        model = model.trusting(*model.feature_names_in_)
+        return predict_curves(model, self._X[rows], times * self.per_unit, self._n_causes)
+
+    def recalibrated(self, line: Recalibration, noting_whom: bool = False) -> Any:
+        """Return a copy of the model that follows a line. It can record whom that was fitted on."""
+        people = self._X if noting_whom else None
+        return self.model.recalibrated(line.intercept.value, line.slope.value, people)
+
+    def check_updatable(self) -> None:
+        """Stop, with a reason that holds no count, if no outcomes could update the model here."""
+        try:
+            self.model._hazards()
+        except ValueError:
+            raise Impossible(
+                "only MissCVAE with its default head, Cox and spline Cox models can be updated."
+            ) from None
+        if self.model.n_causes_ > self._n_causes:
+            raise Impossible("the model's competing events are not the cohort's.")
 
     def updated(self, rows: Rows | slice = slice(None)) -> Any:
         """Return the model, updated with these people's outcomes. All have passed its checks."""
+        self.check_updatable()
         y = self.cohort.y[rows]
-        if self.model.n_causes_ > self._n_causes:
-            raise ValueError("it cannot be updated, as its competing events are not the cohort's.")
         event = y["event"].where(y["event"] <= self.model.n_causes_, 0)  # as its own fit had them
         y = pd.DataFrame({"duration": y["duration"] * self.per_unit, "event": event})
         return self.model.trusting(*self.model.feature_names_in_).update(self._X[rows], y)
-
-    def _cross_validated_update(self, times: Times) -> NDArray[np.float32]:
-        """Predict each fifth of the people from an update with the rest."""
-        fifths = self.cohort.y["event"].rank(method="first").to_numpy() % 5
-        curves = np.empty((self._n_causes, len(fifths), len(times)), dtype=np.float32)
-        for fifth in range(5):
-            model = self.updated(fifths != fifth)
-            held_out = fifths == fifth
-            curves[:, held_out] = predict_curves(model, self._X[held_out], times, self._n_causes)
-        return curves
 
     def _agree_on_time(self, unit: str, analysis: Analysis) -> float:
         saved, stated = self.model.meaning_.time_unit, analysis.saved_model.time_unit

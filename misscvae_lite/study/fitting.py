@@ -2,6 +2,7 @@
 
 import shutil
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +29,18 @@ class Curves(NamedTuple):
 
     values: NDArray[np.float32]
     note: str = ""
+
+
+def stored_curves(path: Path, make: Callable[[], dict[str, Curves]]) -> dict[str, Curves]:
+    """Return the curves in an .npz file, which are made and written if it does not exist."""
+    if not path.exists():
+        results = make()
+        arrays: dict[str, Any] = {name: curves.values for name, curves in results.items()}
+        with atomic_path(path) as scratch:
+            np.savez(scratch, notes=[curves.note for curves in results.values()], **arrays)
+    with np.load(path) as stored:
+        names, notes = [name for name in stored if name != "notes"], stored["notes"].tolist()
+        return {name: Curves(stored[name], note) for name, note in zip(names, notes, strict=True)}
 
 
 def predict_curves(model: Any, X: pd.DataFrame, times: Times, n_causes: int) -> NDArray[np.float32]:
@@ -121,18 +134,19 @@ class Fitter:
         the keys METHOD_adapted and METHOD_weighted. It never sees their outcomes.
         """
         path = self._path(method, train, test, times, site).with_suffix(".npz")
-        if not path.exists():
-            self.check_cohort()
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", UserWarning)  # a part may lack a rare category
-                results = self._fit_and_predict(method, train, test, times, site)
-            arrays: dict[str, Any] = {name: curves.values for name, curves in results.items()}
-            with atomic_path(path) as scratch:
-                np.savez(scratch, notes=[curves.note for curves in results.values()], **arrays)
-        with np.load(path) as stored:
-            names = [name for name in stored if name != "notes"]
-            notes = stored["notes"].tolist()
-            return {name: Curves(stored[name], n) for name, n in zip(names, notes, strict=True)}
+        return stored_curves(path, lambda: self._quietly(method, train, test, times, site))
+
+    def new_model(self, train: Rows, test: Rows, times: Times) -> NDArray[np.float32]:
+        """Fit the study's own model to `train`, and predict `test`. Nothing is stored."""
+        return self._quietly(JUDGED, train, test, times, None)[JUDGED].values
+
+    def _quietly(
+        self, method: str, train: Rows, test: Rows, times: Times, site: Rows | None
+    ) -> dict[str, Curves]:
+        self.check_cohort()
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # a part may lack a rare category
+            return self._fit_and_predict(method, train, test, times, site)
 
     def _fit_and_predict(
         self, method: str, train: Rows, test: Rows, times: Times, site: Rows | None

@@ -92,8 +92,22 @@ def make_settings(
 def external_setting(cohort: Cohort, horizons: list[Horizon]) -> Setting:
     """The setting of a saved model: everyone is tested, and nobody trains."""
     everyone = np.ones(len(cohort.table), dtype=bool)
-    description = "Everyone is scored, and nothing was refitted."
+    description = "Everyone is scored, first by the risks as they came."
     return Setting("external", description, [(~everyone, everyone)], horizons)
+
+
+def remedy_setting(cohort: Cohort, analysis: Analysis, horizons: list[Horizon]) -> Setting:
+    """The folds on which a validation's remedies are judged, which are those of the baseline.
+
+    There are no more of them than there are practices to keep together. One practice is divided.
+    """
+    practices = cohort.table[cohort.practice].nunique(dropna=False) if cohort.practice else 1
+    together = analysis.keep_practices_together and practices > 1
+    k = min(analysis.folds, practices) if together else analysis.folds
+    analysis = analysis.model_copy(update={"keep_practices_together": together, "folds": k})
+    description = f"{'Whole practices' if together else 'People'} were assigned to {k} folds"
+    folds = _split("baseline", cohort, analysis, horizons[-1]).folds
+    return Setting("external", f"{description}, the same for every remedy.", folds, horizons)
 
 
 def halves(y: pd.DataFrame, horizon: Horizon, analysis: Analysis) -> list[Rows]:

@@ -131,7 +131,8 @@ caption = (
 for setting in study.settings.values():
     for method, held_out in study.predictions(setting).items():
         predicted = np.isfinite(held_out.curves[0, :, -1])
-        if not predicted.all():
+        is_remedy = method != study.judged and method in study.remedies.values()
+        if not predicted.all() and not is_remedy:
             share = rules.share(predicted.sum(), len(predicted))
             caption += words(
                 " People predicted by {} ({}): {}.", held_out.label, setting.title, share
@@ -231,7 +232,8 @@ for setting in study.settings.values():
         beats_it = any(row["Favours"] == row["Compared with"] for row in rows)
         # The paper's eleven methods, and adapted ones, are named only where they win.
         minor = method in TABLE_2 or method.endswith(("_adapted", "_weighted"))
-        if where is setting and rows and (beats_it or not minor):
+        remedy = method in study.remedies.values()  # which a validation's advice is about
+        if where is setting and rows and not remedy and (beats_it or not minor):
             text += " " + wording.verdict(judged, rows)
     display(study.release(Finding(setting.title, text, leads=setting is study.main)))
 
@@ -266,7 +268,8 @@ rows = []
 for setting in study.settings.values():
     by_method = {}
     for method, held_out in study.predictions(setting).items():
-        if len(held_out.times) == 1:  # a column of existing risks
+        is_remedy = method != study.judged and method in study.remedies.values()
+        if len(held_out.times) == 1 or is_remedy:  # a column of existing risks has one time
             continue
         at = held_out.at(setting.horizon)
         parts = [at.take(held_out.people["fold"] == fold) for fold in range(len(setting.folds))]

@@ -8,6 +8,7 @@
 study_file = "../study.yml"
 
 # %%
+from itertools import combinations
 from textwrap import fill
 
 import numpy as np
@@ -16,7 +17,7 @@ from scipy.special import expit, logit
 
 from misscvae_lite import metrics
 from misscvae_lite.baselines import TABLE_2
-from misscvae_lite.report import style, wording
+from misscvae_lite.report import advice, style, wording
 from misscvae_lite.report.cells import words
 from misscvae_lite.report.figure import Figure
 from misscvae_lite.report.outputs import Finding, Table
@@ -81,10 +82,60 @@ caption = f"{HOW} The ICI is the mean distance, per 100, from a person's risk to
 study.release(Table("calibration", "Calibration", caption, rows))
 
 # %% [markdown]
+# ## Remedies, when a model from elsewhere is validated
+#
+# It can be used as it is, recalibrated, updated or refitted. Each remedy learns from this cohort's
+# outcomes, so each is cross-validated, on the same folds. We compare them by the Brier score, which
+# is *proper*: only the true risks can be expected to score best. In a large cohort even a trivial
+# gain is significant, so a gain must also be a fiftieth of all that the better model saves against
+# giving everyone the observed risk.
+
+# %%
+remedies = {
+    remedy: held_out[study.main, main.horizon][method] for remedy, method in study.remedies.items()
+}
+brier = {r: metrics.brier_at(at.risk, *at.outcome, **at.weights) for r, at in remedies.items()}
+gains = {}
+for simpler, drastic in combinations(remedies, 2):
+    fall = rules.score(brier[simpler] - brier[drastic], *main.size)
+    scaled = metrics.scaled_brier_at(remedies[drastic].risk, *main.outcome, **main.weights).value
+    saved = brier[drastic].value * scaled / (1 - scaled)
+    gains[simpler, drastic] = {
+        "Remedy": advice.DOING[drastic],
+        "Against": advice.DOING[simpler],
+        "Fall in Brier score": fall,
+        "Clearly better": "Yes" if fall.low > 0 and fall.value >= saved / 50 else "No",
+    }
+
+# %% [markdown]
+# We advise the simplest remedy that is clearly better than none, and is not clearly beaten by
+# another such. With few events, the Brier score is slow to show even a large error in the overall
+# risk. So where O/E is clearly off, and by a quarter, any fall in it will do for recalibrating.
+
+# %%
+advised = "use"
+if gains:
+    clear = [pair for pair, row in gains.items() if row["Clearly better"] == "Yes"]
+    ratio = metrics.calibration(main.risk, *main.outcome, **main.weights).ratio
+    far_off = not (ratio.low < 1 < ratio.high or 0.8 < ratio.value < 1.25)
+    if far_off and "recalibrate" in brier and brier["recalibrate"].value < brier["use"].value:
+        clear.append(("use", "recalibrate"))
+    helpful = [remedy for remedy in remedies if remedy == "use" or ("use", remedy) in clear]
+    advised = next(r for r in helpful if not any((r, other) in clear for other in helpful))
+    caption = (
+        f"Paired differences for {judged} at {main.horizon.label}, in held-out people. A positive "
+        "fall favours the remedy. It is clearly better if the whole interval is above 0, and the "
+        "fall is at least a fiftieth of what it saves against giving everyone the observed risk."
+    )
+    display(study.release(Table("remedies", "Remedies", caption, list(gains.values()))))
+
+# %% [markdown]
+# ## Calibration plots
+#
 # The plot has points for groups of similar risk, a smooth curve, and the spread of the risks. We
 # cut the groups at round numbers, and `study.risk_groups` drops any cut that would leave too few
-# events. The curve's ends rest on a few people, so we leave them off. The paper's eleven methods
-# would crowd the plots, and stay in the table.
+# events. The curve's ends rest on a few people, so we leave them off. The paper's eleven methods,
+# and the remedies that are not advised, would crowd the plots, and stay in the tables.
 
 
 # %%
@@ -113,13 +164,19 @@ def smooth(at):
 
 
 # %%
-def plotted(methods):
-    """The methods that the figures show."""
+def tabled(methods):
+    """The methods that are judged in subgroups."""
     return [
         at
         for method, at in methods.items()
         if method == study.judged or method.removesuffix("_adapted") not in TABLE_2
     ]
+
+
+def plotted(methods):
+    """The methods that the figures show."""
+    left_out = [at.label for remedy, at in remedies.items() if remedy not in ("use", advised)]
+    return [at for at in tabled(methods) if at.label not in left_out]
 
 
 # %%
@@ -226,12 +283,14 @@ def performance(at):
 last = {}  # each method at the last horizon that it reaches
 for horizon in study.main.horizons:
     last |= held_out[study.main, horizon]
-rows, dots = [], []
-for at in plotted(last):
+rows, dots, ratios = [], [], {}
+for at in tabled(last):
+    ratios[at.label] = []  # each subgroup's name and O/E, for the advice
     for by, column in subgroups.items():
         for group, part in study.divide(at, column):
             row = {"Method": f"{at.label}, at {at.horizon.label}", "By": by, "Group": group}
             rows.append(row | performance(part))
+            ratios[at.label].append((words("{}: {}", by, group), rows[-1]["O/E"]))
             if at.label == judged:
                 where = words("at {} in the subgroup “{}: {}”", at.horizon.label, by, group)
                 checks.append((where, rows[-1]))
@@ -338,18 +397,23 @@ if rows:
 # ## Recalibration for another place or time
 #
 # Two numbers can mend risks that are too high, too low or too extreme, with no refitting. To judge
-# the mended risks fairly, each fifth of the people is mended by a line fitted to the rest. Without
-# another place or time this table is empty, and the report leaves it out.
+# the mended risks fairly, each fifth of the people is mended by a line fitted to the rest. A
+# validation has done that already, for the line at its last horizon. Without another place or time
+# this table is empty, and the report leaves it out.
 
 
 # %%
-def recalibration(at):
-    line = metrics.fit_recalibration(at.risk, *at.outcome, **at.weights)
+def mended_by_fifths(at):
     fifths, mended = at.had.rank(method="first") % 5, at.risk.copy()
     for fifth in range(5):
         rest = at.take(fifths != fifth)
         their_line = metrics.fit_recalibration(rest.risk, *rest.outcome, **rest.weights)
         mended[fifths == fifth] = their_line.apply(at.risk[fifths == fifth])
+    return mended
+
+
+def recalibration(at, mended):
+    line = metrics.fit_recalibration(at.risk, *at.outcome, **at.weights)
     found = {"Intercept": line.intercept, "Logistic slope": line.slope, "O/E after": np.nan}
     if not mended.hasnans:
         found["O/E after"] = metrics.calibration(mended, *at.outcome, **at.weights).ratio
@@ -357,11 +421,14 @@ def recalibration(at):
 
 
 # %%
-rows = []
+rows, line = [], {}
 for (setting, horizon), methods in held_out.items():
-    at = methods.get(study.judged)
-    if setting.name in ("shift", "temporal", "external") and at and at.had.sum() >= 10:
-        rows.append({"Setting": setting.title, "Horizon": horizon.label} | recalibration(at))
+    at, labels = methods.get(study.judged), {"Setting": setting.title, "Horizon": horizon.label}
+    if setting.name in ("shift", "temporal") and at and at.had.sum() >= 10:
+        rows.append(labels | recalibration(at, mended_by_fifths(at)))
+    elif "recalibrate" in remedies and horizon == main.horizon:
+        line = recalibration(at, remedies["recalibrate"].risk)
+        rows.append(labels | line)
 caption = (
     f"For {judged} in the people who were tested, logit(new risk) = intercept + slope × "
     "logit(risk). The O/E after recalibration is cross-validated."
@@ -445,33 +512,22 @@ study.release(Figure(decisions, draw_decisions, alt))
 # %% [markdown]
 # ## Advice, when a model from elsewhere is validated
 #
-# Recalibrating moves risks, and cannot change their order. So a model that ranks people poorly here
-# needs refitting, and one that ranks them well but is clearly off needs recalibrating. These limits
-# are rules of thumb: set those that your decision needs.
-
-
-# %%
-def is_off(estimate, factor):
-    return not (1 / factor < estimate.value < factor or estimate.low < 1 < estimate.high)
-
+# The advice names the remedy that was chosen above, and quotes the tables.
 
 # %%
 if not study.developing:
-    c = metrics.c_index(main.risk, *main.outcome, **main.weights).interval()
-    ratio = metrics.calibration(main.risk, *main.outcome, **main.weights).ratio
-    slope = metrics.calibration_slope(main.risk, *main.outcome, **main.weights).interval()
-    if study.same_people:
-        advice = "Validate it in other people. It seems to have seen the outcomes of these."
-    elif not c.high > 0.6 or slope.high < 0.5:
-        advice = "Refit. It ranks people here too poorly for recalibration to mend."
-    elif is_off(ratio, 1.1) or is_off(slope, 1.25):
-        advice = "Recalibrate before use. It ranks people, but its risks are clearly off here."
-    else:
-        advice = "Use it as it is. Its risks are not clearly off in this cohort as a whole."
-    if f"{study.judged}_updated" in last and not advice.startswith(("Use", "Validate")):
-        advice += " Or update it with these outcomes: the tables show what that gains."
+    overall = {}
+    for remedy, at in remedies.items():
+        c = metrics.c_index(at.risk, *at.outcome, **at.weights)
+        scores = {
+            "Uno's C": rules.score(c, *at.size),
+            "Brier": rules.score(brier[remedy], *at.size),
+        }
+        overall[remedy] = calibration(at) | scores
+    in_subgroups = {remedy: ratios[at.label] for remedy, at in remedies.items()}
+    text = advice.advice(study, advised, advice.Evidence(overall, gains, in_subgroups, line))
     if main.size[1] < 100:
-        advice += " With under 100 events this is uncertain, so check it in more people."
+        text += " With under 100 events this is uncertain, so check it in more people."
     if study.validated and len(habits := study.validated.testing_habits(cohort)):
-        advice += f" Testing habits differ from development for: {', '.join(habits.index)}."
-    display(study.release(Finding("Advice", f"{judged}: {advice}")))
+        text += f" Testing habits differ from development for: {', '.join(habits.index)}."
+    display(study.release(Finding("Advice", f"{judged}: " + text)))

@@ -9,8 +9,6 @@ from scipy.integrate import simpson
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from misscvae_lite import metrics
-from misscvae_lite.report.workspace import Workspace
-from misscvae_lite.study.design import EXISTING_RISKS
 
 
 def difference(made, statistic, other="Spline Cox"):
@@ -247,18 +245,3 @@ def test_rates_and_incidence_are_those_of_lifelines(patients, open_study, run_te
     times = curve["Time (days)"]
     assert list(curve["Risk per 100"]) == pytest.approx(list(100 * peer.predict(times)), abs=0.01)
     assert list(curve["At risk"]) == [(table["duration"] >= time).sum() for time in times]
-
-
-@pytest.mark.parametrize(
-    "factor, power, advice",
-    [(1, 1, "Use it"), (0.4, 1, "Recalibrate"), (1, 0.01, "Recalibrate"), (1, -1, "Refit")],
-)
-def test_existing_risks_alone_are_validated_and_end_in_advice(
-    patients, write_study, formula, run_templates, factor, power, advice
-):
-    table = patients(2000)
-    table["score"] = formula(factor, power)(table, np.array([700]), 2)[0, :, 0]
-    column = {"QRISK3": {"column": "score", "horizon": 700, "scale": "proportion"}}
-    file = write_study(table[["patid", "score", "duration", "event"]], existing_risks=column)
-    findings = run_templates(Workspace(file, model=EXISTING_RISKS)).findings
-    assert list(findings)[-1] == "Advice" and f"QRISK3: {advice}" in findings["Advice"].text

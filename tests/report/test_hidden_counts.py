@@ -22,6 +22,7 @@ from misscvae_lite.report.characteristics import table_one
 from misscvae_lite.report.disclosure import Rules
 from misscvae_lite.report.pooling import pools
 from misscvae_lite.report.workspace import Workspace
+from misscvae_lite.study import remedies
 
 RULES, HORIZON = Rules(5), 365
 SEEDS = range(int(os.environ.get("COHORTS_TO_SEARCH", 8)))
@@ -221,6 +222,7 @@ def test_no_byte_of_a_validations_release_counts_a_rare_value(
     )
     model.hazards_.effects[..., 4:6] = 0
     monkeypatch.setattr(updating, "_apply", lambda *_: None)  # and so does its update
+    monkeypatch.setattr(remedies, "EVENTS_TO_REFIT", np.inf)  # a refit moves a little with everyone
     model.save(tmp_path / "model")
     options = {
         "horizons": [HORIZON],

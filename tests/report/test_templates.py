@@ -182,6 +182,8 @@ def test_case_mix_sets_a_cohort_beside_the_development_cohort(patients, write_st
 
 def test_the_templates_use_only_what_the_manual_documents(root):
     manual = (root / "book/reference/api.md").read_text(encoding="utf-8")
+    analysis = (root / "book/reference/analysis.md").read_text(encoding="utf-8")
+    manual += "".join(re.findall(r":members:.*\n", analysis))
     code = "".join(script.read_text(encoding="utf-8") for script in TEMPLATES)
     imported = re.findall(r"from misscvae_lite\.\S+ import (.*)", code)
     names = {name for line in imported for name in line.split(", ")}

@@ -163,3 +163,60 @@ def test_a_validation_shows_the_update_cross_validated_and_can_save_it(
         again = Design(file, tmp_path / folder)
         assert again.same_people and f"the cohort that the model was {action} on" in again.notes[-1]
         assert not Design(write_study(patients(seed=5), "third"), tmp_path / folder).same_people
+
+
+def test_each_remedys_risks_are_what_its_command_makes_of_the_other_practices(
+    patients, saved, write_study
+):
+    model, table = saved(), patients(600).assign(duration=lambda t: np.ceil(t["duration"] / 2))
+    options = {"horizons": "3 years", "folds": 3, "keep_practices_together": True}
+    study = Design(write_study(table, "all", **options), model)
+    held_out, folds = study.predictions(study.main), study.remedy_setting.folds
+    assert len(folds) == 3 and list(study.remedies) == ["use", "recalibrate", "update", "refit"]
+    assert all(set(table["practice"][a]).isdisjoint(table["practice"][b]) for a, b in folds)
+
+    train, test = folds[0]
+    rest = Design(write_study(table[train], "rest", **options), model)
+    developed = Design(write_study(table[train], "rest", **options)).fitted("misscvae")
+    commands = {"recalibrate": rest.recalibrated(), "update": rest.updated(), "refit": developed}
+    for remedy, made in commands.items():
+        made = made.trusting(*PREDICTORS)
+        expected = made.predict_cumulative_incidence(table[test], [THREE_YEARS])[:, 0]
+        risks = held_out[study.remedies[remedy]].risk(THREE_YEARS)[test].to_numpy()
+        # The line's weights for censoring are the whole cohort's.
+        assert risks == pytest.approx(expected, abs=0.01 if remedy == "recalibrate" else 1e-5)
+
+
+@pytest.mark.parametrize(
+    "change, causes, reasons",
+    [
+        ({"duration": lambda t: t["duration"] / 30}, None, {"update": "over 5 times as many"}),
+        ({}, ["cvd", "transplant"], {"update": "competing events are not the cohort's"}),
+        ({"age": lambda t: 140 - t["age"]}, None, {"recalibrate": "do not clearly go with more"}),
+        ({"event": lambda t: t["event"].mask(t.index > 40, 0)}, None, {"refit": "too few events"}),
+    ],
+)
+def test_a_remedy_that_cannot_be_made_has_a_reason_and_no_predictions(
+    patients, saved, write_study, quick_methods, change, causes, reasons
+):
+    file = write_study(patients(400).assign(**change), data={"causes": causes})
+    study = Design(file, saved())
+    for remedy, reason in reasons.items():
+        assert reason in study.untried[remedy] and remedy not in study.remedies
+    assert list(study.predictions(study.main)) == list(study.remedies.values())
+
+
+def test_remedies_are_fitted_once_until_the_model_or_the_cohort_changes(
+    patients, saved, write_study, quick_methods
+):
+    def n_fits(file):
+        quick_methods.clear()
+        assert "refit" in Design(file, model).remedies
+        return len(quick_methods)
+
+    model, file = saved(), write_study(patients(400), folds=2)
+    assert [n_fits(file), n_fits(file)] == [2, 0]
+    load_model(model).recalibrated(0.1, 1.0).save(model)
+    assert n_fits(file) == 2
+    assert n_fits(write_study(patients(400, seed=3), folds=2)) == 2
+    assert len(list(file.parent.glob("private/validation/*"))) == 1
