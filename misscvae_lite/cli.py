@@ -2,6 +2,7 @@
 
 import argparse
 import io
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -12,6 +13,10 @@ from misscvae_lite.remedies import FIT, NEW, PREDICT, STUDY, UPDATE, worded
 
 if TYPE_CHECKING:
     from misscvae_lite.data.patients import Roles
+
+_OUT_OF_MEMORY = re.compile(
+    "out of memory|not enough memory|allocate memory|bad_alloc|failed to map segment", re.IGNORECASE
+)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -66,6 +71,7 @@ def build_parser() -> argparse.ArgumentParser:
     several(fit, "--causes", "NAME", "of the events coded 1, 2, ...")
     several(fit, "--event-codes", "LABEL=CODE", "such as well=0 relapsed=1")
     several(fit, "--known-at-start", "COL", "predictors that the checks should pass")
+    fit.add_argument("--dictionary", type=Path, metavar="FILE", help="says what the columns mean")
     fit.add_argument("--out", required=True, type=Path, metavar="FOLDER", help="for the model")
     fit.add_argument("--seed", type=int, default=0, help="the same seed gives the same model")
     fit.add_argument("--device", default="cpu", help="where PyTorch runs (default: cpu)")
@@ -85,6 +91,11 @@ def build_parser() -> argparse.ArgumentParser:
     new_patients(update)
     outcome(update, others=False)
     several(update, "--event-codes", "LABEL=CODE", "such as well=0 relapsed=1")
+    update.add_argument(
+        "--same-outcome",
+        action="store_true",
+        help="vouch for the outcome, and that no competing event was left out",
+    )
     update.add_argument("--out", required=True, type=Path, metavar="FOLDER", help="for the copy")
 
     export = command("export", "Write a model as plain text, with an R scorer and a calculator.")
@@ -153,7 +164,7 @@ def _times(args: argparse.Namespace) -> list[str]:
 def _fit(args: argparse.Namespace) -> None:
     from misscvae_lite.table_commands import fit_table
 
-    options = args.known_at_start, args.seed, args.device
+    options = args.known_at_start, args.seed, args.device, args.dictionary
     print(fit_table(args.table, args.out, _roles(args), *options))
 
 
@@ -173,7 +184,8 @@ def _adapt(args: argparse.Namespace) -> None:
 def _update(args: argparse.Namespace) -> None:
     from misscvae_lite.table_commands import update_table
 
-    print(update_table(args.folder, args.table, args.out, _roles(args), args.trust))
+    places = args.folder, args.table, args.out
+    print(update_table(*places, _roles(args), args.trust, args.same_outcome))
 
 
 def _export(args: argparse.Namespace) -> None:
@@ -243,6 +255,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)
             return 130
+        except Exception as error:  # PyTorch and DuckDB each have their own way to say so
+            if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
+                raise
+            print(
+                "Error: There is not enough memory. Close other programs, ask for a machine with "
+                "more, or try fewer rows or columns. Earlier results are as they were.",
+                file=sys.stderr,
+            )
+            return 1
     return 0
 
 

@@ -25,6 +25,7 @@ class Remedies:
     pair: tuple[str, str] = (": ", ", ")  # within and between the pairs of `recode`
     trust: str = "name the column in model.trusting(...)"
     sheet: str = "name one with sheet=..., or save it alone"
+    same_outcome: str = "pass same_outcome=True"
 
     def recoding(self, codes: dict[Any, int]) -> str:
         """Say how to give each label of an event column its code."""
@@ -50,7 +51,13 @@ PREDICT = replace(
     trust="name the column with --trust",
     categorical="fit again with it under --categorical",
 )
-UPDATE = replace(PREDICT, recode=FIT.recode, pair=FIT.pair)
+UPDATE = replace(
+    PREDICT,
+    recode=FIT.recode,
+    pair=FIT.pair,
+    causes="fit a new model, which names them with --causes",
+    same_outcome="add --same-outcome",
+)
 NEW = replace(Remedies(), drop=FIT.drop, sheet="save the table's sheet alone")
 STUDY = Remedies(
     drop="take it out of the predictors (data.drop, for a table)",
@@ -62,6 +69,7 @@ STUDY = Remedies(
     recode="set data.event_codes to {{{}}}",
     trust="list the column under analysis.trust",
     sheet="save it alone or, for format table, name it as data.sheet",
+    same_outcome="write `saved_model: {same_outcome: true}` under analysis",
 )
 
 

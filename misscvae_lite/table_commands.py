@@ -9,16 +9,17 @@ import pandas as pd
 
 from misscvae_lite.baselines import load_model
 from misscvae_lite.cprd import Cohort
-from misscvae_lite.cprd.units import unit_key
-from misscvae_lite.data import check_output, find_column, write_table
+from misscvae_lite.data import DAYS, check_output, find_column, write_table
+from misscvae_lite.data.dictionary import described, read_dictionary
 from misscvae_lite.data.meaning import Meaning
-from misscvae_lite.data.names import plain
+from misscvae_lite.data.names import listed
 from misscvae_lite.data.patients import Roles, read_new_patients, read_patients
 from misscvae_lite.model import MissCVAE
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.latent import LatentModel
 from misscvae_lite.model.saving import check_target
 from misscvae_lite.remedies import in_file
+from misscvae_lite.study.event_codes import models_codes
 
 KINDS = {
     "number": "Numbers",
@@ -29,26 +30,30 @@ KINDS = {
 
 
 def fit_table(
-    path: Path, out: Path, roles: Roles, known_at_start: Sequence[str], seed: int, device: str
+    path: Path,
+    out: Path,
+    roles: Roles,
+    known_at_start: Sequence[str],
+    seed: int,
+    device: str,
+    dictionary: Path | None,
 ) -> str:
     """Fit to every column that has no other role, save the model, and return a summary."""
     check_target(out)
-    X, y, meaning, notes = _training_table(path, roles, known_at_start)
+    X, y, meaning, notes = _training_table(path, roles, known_at_start, dictionary)
     with in_file(path):
         model = MissCVAE(random_state=seed, device=device)
         model.fit(X, y, meaning=meaning)
     model.save(out)
-    counts = y["event"].astype(int).value_counts().sort_index()
-    outcomes = [
-        f"{n:,} with {_cause_name(meaning, code)}" if code else f"{n:,} censored"
-        for code, n in zip(counts.index, counts, strict=True)
-    ]
     kinds = pd.Series({column.name: column.kind for column in model.columns_.columns})
     unit = f" {meaning.time_unit}" if meaning.time_unit else ", and has no time unit (--time-unit)"
+    unlabelled = [name for name in X.columns if not meaning.titles.get(name)]
+    if dictionary and unlabelled:
+        notes.append(f"The dictionary has no label for: {', '.join(map(str, unlabelled))}.")
     return "\n".join(
         [
             *(f"Note: {note}" for note in notes),
-            f"Fitted to {len(X):,} rows: {', '.join(outcomes)}.",
+            f"Fitted to {len(X):,} rows: {_outcomes(meaning, y)}.",
             *(f"{KINDS[str(kind)]}: {', '.join(own.index)}" for kind, own in kinds.groupby(kinds)),
             f"Wrote {out}. It predicts up to time {model.max_time_:.10g}{unit}.",
         ]
@@ -56,7 +61,7 @@ def fit_table(
 
 
 def _training_table(
-    path: Path, roles: Roles, known_at_start: Sequence[str]
+    path: Path, roles: Roles, known_at_start: Sequence[str], dictionary: Path | None
 ) -> tuple[pd.DataFrame, pd.DataFrame, Meaning, list[str]]:
     """Read a table by the roles given. What `misscvae cohort` wrote knows its own."""
     own_outcome = (roles.duration, roles.event) == ("duration", "event")
@@ -76,7 +81,9 @@ def _training_table(
     elif not {"duration", "event"} <= roles.model_fields_set:
         raise ValueError(f"{path}: name its outcome, with --duration and --event.")
     roles = roles.model_copy(update={"drop": [name for name in roles.drop if name != roles.id]})
-    table, y, predictors, meaning, notes = read_patients(path, roles, (), known_at_start)
+    table, y, predictors, meaning, notes = read_patients(
+        path, roles, (), known_at_start, (), dictionary
+    )
     if cohort:
         known = cohort.meaning.of(predictors)
         meaning = replace(
@@ -87,11 +94,27 @@ def _training_table(
             missing=known.missing | meaning.missing,
             known_at_start=[*known.known_at_start, *meaning.known_at_start],
         )
-    return table[predictors], y, meaning, notes
+    if dictionary:
+        given = read_dictionary(dictionary)
+        with in_file(dictionary):
+            others = [name for name in [*table.columns, *roles.drop] if name not in predictors]
+            given = replace(given, event=meaning.event, causes=meaning.causes)
+            meaning = described(meaning, given.matched(predictors, others), table)
+    return table[predictors], y, meaning.of(predictors), notes
 
 
-def _cause_name(meaning: Meaning, cause: int) -> str:
-    return meaning.causes[cause - 1] if meaning.causes else f"event {cause}"
+def _outcomes(meaning: Meaning, y: pd.DataFrame) -> str:
+    """Count each kind of ending, so that the user sees how the events were read."""
+    counts = y["event"].astype(int).value_counts().sort_index()
+    return ", ".join(
+        f"{n:,} with {_cause_name(meaning, code)}" if code else f"{n:,} censored"
+        for code, n in zip(counts.index, counts, strict=True)
+    )
+
+
+def _cause_name(meaning: Meaning, code: int) -> str:
+    name = meaning.cause(code)
+    return "event 1" if name.startswith("the event") else name
 
 
 def predict_table(
@@ -108,7 +131,7 @@ def predict_table(
         raise ValueError(f"--out would replace the table {path}. Choose another name.")
     model = load_model(folder).trusting(*trust)
     meaning = model.meaning_ = replace(model.meaning_, id=roles.id or model.meaning_.id)
-    X, _ = read_new_patients(path, model.profile_, meaning, roles)
+    X = read_new_patients(path, model.profile_, meaning, roles).table
     if roles.id:
         find_column(roles.id, X.columns, path)
     with in_file(path):
@@ -119,6 +142,10 @@ def predict_table(
     unit = meaning.time_unit or "the unit of the training durations: the model has no time unit"
     lines = [f"Wrote {len(X):,} rows to {out}: the risk of {_cause_name(meaning, cause)}."]
     lines.append(f"Times are in {unit}.")
+    account = meaning.account()
+    lines += [f"{part}: {account[part]}" for part in ("Included", "Excluded") if part in account]
+    if absent := [repr(name) for name in meaning.histories if name not in X]:
+        lines.append(f"The table has no column {listed(absent, 'or')}, so check that yourself.")
     if meaning.id and meaning.id not in X:
         lines.append(f"The table has no column '{meaning.id}', so rows are matched by their order.")
     for note, rows in notes.value_counts().head(10).items():
@@ -158,7 +185,7 @@ def adapt_table(folder: Path, path: Path, out: Path, roles: Roles, trust: Sequen
         raise ValueError(
             f"{folder} holds a Cox model. Only MissCVAE adapts: use `misscvae update`."
         )
-    X, _ = read_new_patients(path, model.profile_, model.meaning_, roles)
+    X = read_new_patients(path, model.profile_, model.meaning_, roles).table
     with in_file(path):
         adapted = model.adapt(X)
     adapted.save(out)
@@ -167,44 +194,46 @@ def adapt_table(folder: Path, path: Path, out: Path, roles: Roles, trust: Sequen
     return f"{adapted.adaptation_.reason}\nWrote {out}: {result}."
 
 
-def update_table(folder: Path, path: Path, out: Path, roles: Roles, trust: Sequence[str]) -> str:
+def update_table(
+    folder: Path, path: Path, out: Path, roles: Roles, trust: Sequence[str], same_outcome: bool
+) -> str:
     """Save a copy of a model that has been updated with a site's outcomes."""
     model = _to_change(folder, out, trust)
     with in_file(folder):
         model._hazards()
     meaning = model.meaning_
-    usual: dict[str, str | None] = {"duration": meaning.duration, "event": meaning.event}
-    if Cohort.is_saved_at(path):
-        cohort = Cohort.load(path)
-        usual = {"duration": "duration", "event": "event"}
-        usual |= {"time_unit": cohort.time_unit} if meaning.time_unit else {}
-        _check_agrees(meaning, cohort.meaning, path)
-    roles = roles.model_copy(update=usual | roles.model_dump(exclude_unset=True))
-    X, y = read_new_patients(path, model.profile_, meaning, roles, outcomes=True)
+    X, y, theirs = _local_table(path, model, roles)
     with in_file(path):
-        updated = model.update(X, y)
+        updated = model.update(X, y, theirs, same_outcome)
     updated.save(out)
-    last = min(model.max_time_, float(y["duration"].max()))
+    last = float(y["duration"].max())
+    if theirs.time_unit and meaning.time_unit:
+        last *= DAYS[theirs.time_unit] / DAYS[meaning.time_unit]
+    last = min(model.max_time_, last)
     old, new = (each.predict_table(X, [last])[f"risk_{last}"] for each in (model, updated))
     return (
-        f"Updated with {new.count():,} people. Their mean risk of {_cause_name(meaning, 1)} by "
+        f"Updated with {new.count():,} people: {_outcomes(meaning, y[new.notna()])}.\n"
+        f"Their mean risk of {_cause_name(meaning, 1)} by "
         f"{last:g}{f' {meaning.time_unit}' if meaning.time_unit else ''} goes from "
         f"{old.mean():.1%} to {new.mean():.1%}.\n"
         f"Wrote {out}: a model that was {', then '.join(map(str, updated.changes_))}."
     )
 
 
-def _check_agrees(model: Meaning, cohort: Meaning, path: Path) -> None:
-    """A saved cohort knows its causes and units, which must be the model's."""
-    pairs = [(model.named_causes, cohort.named_causes)]
-    pairs += [
-        ([unit_key(model.units[n])], [unit_key(u)])
-        for n, u in cohort.units.items()
-        if n in model.units
-    ]
-    for theirs, ours in pairs:
-        if theirs and ours and list(map(plain, theirs)) != list(map(plain, ours)):
-            raise ValueError(
-                f"{path} has {' and '.join(ours)} where the model has {' and '.join(theirs)}. "
-                "Build the cohort with the model's outcome, competing events and units."
-            )
+def _local_table(
+    path: Path, model: SurvivalEstimator, roles: Roles
+) -> tuple[pd.DataFrame, pd.DataFrame, Meaning]:
+    """Read a site's table as the model's was read. A saved cohort knows its own outcome."""
+    meaning, given = model.meaning_, roles.model_dump(exclude_unset=True, exclude_none=True)
+    if not Cohort.is_saved_at(path):
+        usual = {"duration": meaning.duration, "event": meaning.event}
+        roles = roles.model_copy(update=usual | given)
+        roles = roles.model_copy(update={"event_codes": models_codes(path, roles, model)})
+        X, y, _, theirs, _ = read_new_patients(path, model.profile_, meaning, roles, outcomes=True)
+        return X, y, theirs
+    known = Cohort.load(path).known
+    X, y, _, theirs, _ = read_new_patients(path, model.profile_, meaning, roles, outcomes=True)
+    if known.time_unit and theirs.time_unit not in (None, known.time_unit):
+        raise ValueError(f"{path} is a cohort in {known.time_unit}. Leave out --time-unit.")
+    unit = (known.time_unit or theirs.time_unit) if meaning.time_unit else theirs.time_unit
+    return X, y, replace(known, time_unit=unit, duration=theirs.duration, event=theirs.event)

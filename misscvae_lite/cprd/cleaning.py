@@ -7,8 +7,8 @@ import pandas as pd
 
 from misscvae_lite.cprd.database import insert
 from misscvae_lite.cprd.study import Study
-from misscvae_lite.cprd.units import conversions, unit_key
 from misscvae_lite.data.meaning import plausible
+from misscvae_lite.data.units import conversions, unit_key
 
 BLANK = -1  # the unit of a result that has none
 

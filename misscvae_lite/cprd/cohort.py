@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -67,7 +67,12 @@ class Cohort:
     @property
     def meaning(self) -> Meaning:
         """What the predictors and the outcome mean, for a model's `fit`."""
-        return self.known.of(self.predictors)
+        known = self.known.of(self.predictors)
+        named = [*self.predictors, *known.ranges, *known.missing, *known.formulas]
+        titles = dict.fromkeys(
+            named, ""
+        )  # every column is accounted for, so a fit may use only some
+        return replace(known, titles=titles | known.titles)
 
     @property
     def id(self) -> str:

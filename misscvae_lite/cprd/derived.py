@@ -9,10 +9,14 @@ import pandas as pd
 from misscvae_lite.cprd import cleaning, joined
 from misscvae_lite.cprd.cohort import Cohort
 from misscvae_lite.cprd.definitions import spelling
+from misscvae_lite.cprd.description import describe
 from misscvae_lite.cprd.study import Study
 from misscvae_lite.data import formulas
+from misscvae_lite.data.dictionary import described, read_dictionary
 from misscvae_lite.data.kinds import FEWEST
-from misscvae_lite.data.names import suggest
+from misscvae_lite.data.meaning import Meaning
+from misscvae_lite.data.names import plain, suggest
+from misscvae_lite.remedies import in_file
 
 
 def sexes(db: duckdb.DuckDBPyConnection) -> list[str]:
@@ -38,14 +42,25 @@ def with_formulas(
     return table, notes
 
 
-def complete(cohort: Cohort, study: Study, own: joined.Tables, sexes: list[str]) -> Cohort:
-    """Add joined columns and formulas to a cohort, and say what its predictors mean."""
+def complete(
+    cohort: Cohort, study: Study, own: joined.Tables, sexes: list[str], ever: Collection[str] = ()
+) -> Cohort:
+    """Add joined columns and formulas to a cohort, and say what its predictors mean.
+
+    `ever` lists the treatments of which only the first date is known.
+    """
     extra, notes = joined.columns(own, cohort.table[cohort.id])
     _check_new(study, "joined", list(extra.columns), cohort.table)
     table = cohort.table.join(extra) if own else cohort.table
     dates = extra.select_dtypes(["datetime", "datetimetz"]).columns
     notes += [f"Column '{name}' holds dates, so it is not a predictor." for name in dates]
     predictors = [*cohort.predictors, *extra.columns.drop(dates)]
+    dictionary = _dictionary(study, cohort.known, table, predictors)
+    cleaned = dictionary.clean(table[predictors])
+    for name in (name for name in predictors if name in dictionary.missing | dictionary.ranges):
+        if blanked := table[name].count() - cleaned[name].count():
+            notes.append(f"Values of '{name}' that the dictionary makes missing: {blanked:,}.")
+        table = table.assign(**{name: cleaned[name]})
 
     worked = {name: d.formula for name, d in study.predictors.derived.items() if d.formula}
     read = [name for text in worked.values() for name in formulas.inputs(formulas.parse(text))]
@@ -73,6 +88,8 @@ def complete(cohort: Cohort, study: Study, own: joined.Tables, sexes: list[str])
         formulas=worked,
         labels=labels,
     )
+    with in_file(study.dictionary or study.file):
+        known = describe(study, described(known, dictionary, table), table, ever)
     return dataclasses.replace(
         cohort,
         table=table[[*table.columns.drop(last), *last]],
@@ -81,6 +98,27 @@ def complete(cohort: Cohort, study: Study, own: joined.Tables, sexes: list[str])
         known=known,
         notes=cohort.notes + notes + _losses(study, table, cohort.unknown_units),
     )
+
+
+def _dictionary(
+    study: Study, known: Meaning, table: pd.DataFrame, predictors: list[str]
+) -> Meaning:
+    """Return the study's data dictionary, with its names spelled as the study's are."""
+    if not study.dictionary:
+        return Meaning()
+    given = read_dictionary(study.dictionary, event=known.event, causes=known.causes)
+    derived = list(study.predictors.derived)
+    named = [name for names in study.uses().values() for name in names]
+    others = [*table.columns, *study.conditions, *named, *getattr(study.data, "drop", [])]
+    new = {
+        plain(name): name for name in reversed(others) if not spelling(name, predictors + derived)
+    }
+    with in_file(study.dictionary):
+        given = given.matched(list(dict.fromkeys(predictors + derived)), new.values())
+        for name in (name for name in derived if name in given.ranges):
+            if tuple(given.ranges[name]) != study.predictors.derived[name].range:
+                raise ValueError(f"'{name}' is derived, so give its range in the study file.")
+    return given
 
 
 def _check_new(study: Study, key: str, names: list[str], table: pd.DataFrame) -> None:

@@ -12,10 +12,10 @@ from misscvae_lite.cprd.definitions import Condition, Predictors, spelling
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.sections import DEATH, Joined, Outcome, Selection
 from misscvae_lite.data.names import plain, suggest
-from misscvae_lite.data.settings import Keyword, Names, Section, read_yaml, validate
+from misscvae_lite.data.settings import Keyword, Location, Names, Section, read_yaml, validate
 
 # The keys that need no dates, and so apply to a table with one row per patient.
-UNDATED = """title data joined analysis cohort cohort.age cohort.sex cohort.regions
+UNDATED = """title dictionary data joined analysis cohort cohort.age cohort.sex cohort.regions
     cohort.exclude_practices cohort.exclude_history cohort.require_history
     predictors predictors.measurements predictors.derived predictors.leave_out""".split()
 _Listed = BeforeValidator(lambda given: [given] if isinstance(given, dict) else given)
@@ -56,6 +56,7 @@ class Study(Section):
     """A checked study file. `analysis` is passed on as it was written."""
 
     title: str = ""
+    dictionary: Location | None = None
     data: readers.Data | Table
     conditions: dict[str, Condition] = Field(default={}, max_length=200)
     cohort: Selection = Selection()
@@ -223,14 +224,17 @@ class Study(Section):
 
     def inputs(self) -> list[Path]:
         """Return every data file and codelist that the study may read."""
-        for joined in self.joined:
-            if not joined.file.is_file():
+        own = [("joined", joined.file) for joined in self.joined]
+        own += [("dictionary", self.dictionary)] if self.dictionary else []
+        for key, file in own:
+            if not file.is_file():
                 raise FileNotFoundError(
-                    f"{self.file}: joined: there is no file {joined.file}. Check the path, which "
+                    f"{self.file}: {key}: there is no file {file}. Check the path, which "
                     "starts from the study file's folder."
                 )
-        own = [joined.file for joined in self.joined]
-        return sorted({*readers.inputs(self.data, self.names(), self.file), *own})
+        return sorted(
+            {*readers.inputs(self.data, self.names(), self.file), *(file for _, file in own)}
+        )
 
 
 def load_study(path: str | os.PathLike[str]) -> Study:

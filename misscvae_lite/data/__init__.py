@@ -7,6 +7,7 @@ from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.lazy import on_first_use
 
 if TYPE_CHECKING:
+    from misscvae_lite.data.dictionary import read_dictionary
     from misscvae_lite.data.public import load_pbc, load_support2
     from misscvae_lite.data.tables import check_output, read_table, write_table
 
@@ -16,11 +17,13 @@ __all__ = [
     "find_column",
     "load_pbc",
     "load_support2",
+    "read_dictionary",
     "read_table",
     "write_table",
 ]
 __getattr__ = on_first_use(
     __name__,
     dict.fromkeys(["check_output", "read_table", "write_table"], "tables")
-    | dict.fromkeys(["load_pbc", "load_support2"], "public"),
+    | dict.fromkeys(["load_pbc", "load_support2"], "public")
+    | {"read_dictionary": "dictionary"},
 )

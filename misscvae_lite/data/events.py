@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from misscvae_lite.data.labels import label_key, to_labels
+from misscvae_lite.data.labels import NO, YES, label_key, to_labels
 from misscvae_lite.data.outcomes import check_event_codes
 from misscvae_lite.remedies import Refusal
 
@@ -14,7 +14,7 @@ STATES = dict.fromkeys("alive living censored censor survived survivor eventfree
 STATES |= dict.fromkeys(["no event", "event-free", "event free"], 0)
 STATES |= dict.fromkeys("dead died death deceased expired event".split(), 1)
 #: Answers to the question that the column's name asks.
-ANSWERS = dict.fromkeys(["no", "n", "f"], 0) | dict.fromkeys(["yes", "y", "t"], 1)
+ANSWERS = dict.fromkeys(NO[1:], 0) | dict.fromkeys(YES[1:], 1)
 _MARKS_CENSORING = re.compile(r"cnsr|cens(?!us)|alive|living|survived|event.?free", re.IGNORECASE)
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 Values = pd.Series | NDArray  # a column
+YES, NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")  # as `label_key` writes them
 
 
 def _tidy(value: object) -> str:

@@ -1,7 +1,7 @@
-"""What a table's columns mean. A study knows it, and a fitted model remembers it."""
+"""The one description of a model's data and purpose. A study knows it, and a model remembers it."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -9,15 +9,30 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from misscvae_lite.data import formulas
 from misscvae_lite.data.kinds import as_numbers
-from misscvae_lite.data.labels import label_key, match_labels
-from misscvae_lite.data.names import plain
+from misscvae_lite.data.labels import NO, YES, label_key, match_labels
+from misscvae_lite.data.names import (
+    capitalised,
+    find_column,
+    listed,
+    plain,
+    readable,
+    suggest,
+    uncapitalised,
+)
 from misscvae_lite.data.outcomes import DAYS
+
+#: The parts that say something of each column: those that change its values, and those in words.
+RULES = ("ranges", "conversions", "missing", "formulas")
+WORDS = ("titles", "help", "levels", "units", "labels")
 
 
 @dataclass(frozen=True)
 class Meaning:
-    """Whatever is not known is left empty.
+    """What a table's columns mean, and whom it is about. Whatever is not known is left empty.
+
+    A fit matches each name to its table's, whatever the letter case, spaces or underscores.
 
     Attributes:
         time_unit: Of the durations: days, weeks, months or years.
@@ -36,6 +51,17 @@ class Meaning:
         formulas: How each derived predictor is worked out, in order, as in
             `{"ratio": "cholesterol / hdl"}`. What they read need not be predictors.
         labels: The levels of each category that a formula reads.
+        titles: What a reader calls each column or cause, as in `{"ttbl": "Total bilirubin"}`.
+        help: A line on how each column was defined or measured.
+        levels: The names of a column's values, as in `{"race": {"1": "White", "2": "Black"}}`.
+        event_codes: The code that each value of the event column was given, where the user's table
+            had others. `misscvae update` and `validate` read a table by them. `y` is never recoded.
+        start: The day from which risks run, in words.
+        censoring: What ends follow-up without an event, in words.
+        included, excluded: Who was in the cohort and who was not, in words.
+        without: Histories that excluded a person. A row with 1 or yes in such a column, if the
+            table has it, gets no risk.
+        requires, at_least: Histories of which a person had to have so many, checked likewise.
     """
 
     time_unit: str | None = None
@@ -51,36 +77,163 @@ class Meaning:
     known_at_start: list[str] = field(default_factory=list)
     formulas: dict[str, str] = field(default_factory=dict)
     labels: dict[str, list[str]] = field(default_factory=dict)
+    titles: dict[str, str] = field(default_factory=dict)
+    help: dict[str, str] = field(default_factory=dict)
+    levels: dict[str, dict[str, str]] = field(default_factory=dict)
+    event_codes: dict[str, int] = field(default_factory=dict)
+    start: str | None = None
+    censoring: list[str] = field(default_factory=list)
+    included: list[str] = field(default_factory=list)
+    excluded: list[str] = field(default_factory=list)
+    without: list[str] = field(default_factory=list)
+    requires: list[str] = field(default_factory=list)
+    at_least: int = 1
 
     def __post_init__(self) -> None:
         if self.time_unit not in (None, *DAYS):
             raise ValueError(f"The time unit must be one of {', '.join(DAYS)}.")
+        lists = "causes known_at_start censoring included excluded without requires".split()
+        given = {part: getattr(self, part) for part in lists}
+        for part in ("ranges", "missing", "eligible"):
+            given |= {f"{part}[{name!r}]": own for name, own in getattr(self, part).items()}
+        for part, value in given.items():
+            if isinstance(value, str | int | float):  # text would be read letter by letter
+                raise ValueError(f"The meaning's {part} must be a list, such as [{value!r}].")
+
+    # Names ----------------------------------------------------------------------------------------
 
     @property
     def named_causes(self) -> list[str]:
         """The causes' names, or nothing if they are only numbered."""
         return [] if all(re.fullmatch(r"event \d+", name) for name in self.causes) else self.causes
 
-    def of(self, predictors: Collection[str]) -> Self:
-        """Return what is known of these predictors, of their inputs, and of who is eligible."""
-        needed = set(map(plain, predictors))
+    @property
+    def histories(self) -> list[str]:
+        """The yes-or-no columns that say whether someone is eligible, if a table has them."""
+        return [*self.without, *self.requires]
+
+    def _needed(self, predictors: Iterable[str]) -> dict[str, str]:
+        """Every name that a model of these predictors uses, by its plain form."""
+        outcomes = [self.event, *(part for name in self.causes for part in name.split(" or "))]
+        names = {plain(name): name for name in predictors}
         for name, formula in reversed(self.formulas.items()):
-            if plain(name) in needed:
-                needed |= set(map(plain, re.findall(r"\w+", formula)))
+            if plain(name) in names:
+                names = {plain(n): n for n in formulas.inputs(formulas.parse(formula))} | names
+        return {plain(name): name for name in [*outcomes, *self.histories, *self.eligible]} | names
 
-        def kept(facts: dict[str, Any]) -> dict[str, Any]:
-            return {name: fact for name, fact in facts.items() if plain(name) in needed}
+    def of(self, predictors: Collection[str]) -> Self:
+        """Return what is known of these predictors, their inputs, the outcome and eligibility."""
+        needed = self._needed(predictors)
+        kept: dict[str, Any] = {
+            part: {name: x for name, x in getattr(self, part).items() if plain(name) in needed}
+            for part in (*RULES, *WORDS)
+        }
+        vouched = [name for name in self.known_at_start if plain(name) in needed]
+        return replace(self, **kept, known_at_start=vouched)
 
-        return replace(
-            self,
-            units=kept(self.units),
-            ranges=kept(self.ranges),
-            conversions=kept(self.conversions),
-            missing=kept(self.missing),
-            formulas=kept(self.formulas),
-            labels=kept(self.labels),
-            known_at_start=[name for name in self.known_at_start if name in predictors],
-        )
+    def matched(self, predictors: Collection[str], others: Collection[str] = ()) -> Self:
+        """Return this with its names spelled as a table's are. Stop on a rule that fits no column.
+
+        Where every predictor has a title, another titled name is no slip, but a column left out.
+        """
+        columns = list(dict.fromkeys([*predictors, *others]))
+        needed, titled = self._needed(columns), set(map(plain, self.titles))
+        is_whole = titled >= set(map(plain, predictors)) - {plain(self.id)}
+        present = set(map(plain, columns))
+        own = {plain(name): name for name in [*self.labels, *self.ranges, *self.formulas]}
+
+        def spelled(name: str) -> str:
+            if plain(name) in present:
+                return find_column(name, columns, "The table")
+            return own.get(plain(name)) or needed.get(plain(name), name)
+
+        parts: dict[str, Any] = {}
+        for part in (*RULES, *WORDS, "eligible"):
+            parts[part] = {spelled(name): fact for name, fact in getattr(self, part).items()}
+            if len(parts[part]) < len(getattr(self, part)):
+                raise ValueError(f"A column is named twice under `{part}`. Keep one spelling.")
+        for name in (name for part in RULES for name in getattr(self, part)):
+            if plain(name) not in needed and not (is_whole and plain(name) in titled):
+                raise ValueError(
+                    f"A range, a code or a formula is given for '{name}', but there is no such "
+                    f"column. Correct the name, or take it out. {suggest(name, columns)}"
+                )
+        for part in ("known_at_start", "without", "requires"):
+            parts[part] = list(map(spelled, getattr(self, part)))
+        return replace(self, **parts, id=self.id and spelled(self.id))
+
+    # Words ----------------------------------------------------------------------------------------
+
+    def title(self, name: str, unit: bool = True) -> str:
+        """What a reader calls a column, with its unit, as in "Total bilirubin (mg/dL)"."""
+        text, own = self.titles.get(name) or readable(name), self.units.get(name)
+        if not (unit and own) or f"({own})" in text:
+            return text
+        return f"{text[:-1]}, {own})" if text.endswith(")") else f"{text} ({own})"
+
+    def phrase(self, name: str) -> str:
+        """The same for the middle of a sentence, without the unit."""
+        return uncapitalised(self.titles.get(name) or readable(name, capital=False))
+
+    def level(self, name: str, value: object) -> str:
+        """What a reader calls one value of a column. Without a name, that is the value itself."""
+        names = {label_key(code): text for code, text in self.levels.get(name, {}).items()}
+        written = f"{value:.15g}" if isinstance(value, float) else str(value)
+        return names.get(label_key(value), written)
+
+    def cause(self, code: int) -> str:
+        """The event with this code, for the middle of a sentence."""
+        if code <= len(self.named_causes):
+            return " or ".join(map(self.phrase, self.named_causes[code - 1].split(" or ")))
+        values = [value for value, own in self.event_codes.items() if own == code]
+        for value in values if self.event_codes else [str(code)]:
+            said = self.level(self.event, value)
+            if label_key(said) in ("dead", "died", "deceased", "expired"):
+                return self.phrase(self.event) if self._titles_a_death() else "death"
+            if re.search(r"[^\W\d]", said) and label_key(said) not in (*YES, *NO):
+                return uncapitalised(said)
+        if code > 1:
+            return f"event {code}"
+        if self.titles.get(self.event):
+            return self.phrase(self.event)
+        return "the event" if self.event == "event" else f"the event “{self.event}”"
+
+    def _titles_a_death(self) -> bool:
+        """Whether the event column's title, such as "Death in hospital", says more than "death"."""
+        return self.titles.get(self.event, "").lower().startswith("death")
+
+    def whom(self, name: str) -> str:
+        """Put one rule of eligibility in words, such as "age 25 to 84"."""
+        allowed: list[Any] = self.eligible[name]
+        if isinstance(allowed[0], str):
+            return f"{self.phrase(name)} {' or '.join(self.level(name, x) for x in allowed)}"
+        return f"{self.phrase(name)} {allowed[0]:g} to {allowed[1]:g}"
+
+    def required(self) -> str:
+        """Put `requires` in words, such as "at least 2 of asthma, gout and cancer"."""
+        names = list(map(self.phrase, self.requires))
+        if self.at_least == 1:
+            return f"a history of {listed(names, 'or')}"
+        return f"a history of at least {self.at_least} of {listed(names)}"
+
+    def account(self) -> dict[str, str]:
+        """What is predicted, and in whom: a sentence or two under each heading that is known."""
+        rules = [*map(self.whom, self.eligible), *([self.required()] if self.requires else [])]
+        whom = f"People with {', and with '.join(rules)}".replace("with age ", "aged ")
+        barred = listed(list(map(self.phrase, self.without)), "or")
+        n_causes = max([len(self.causes), *self.event_codes.values()])
+        parts: dict[str, list[Any]] = {
+            "Outcome": [self.cause(1), self.help.get(self.event)],
+            "Competing events": [listed([self.cause(code) for code in range(2, n_causes + 1)])],
+            "Start of follow-up": [self.start],
+            "Censoring": [", or ".join(map(uncapitalised, self.censoring))],
+            "Included": [rules and whom, *self.included],
+            "Excluded": [barred and f"People with a history of {barred}", *self.excluded],
+        }
+        said = {heading: [_sentence(x) for x in texts if x] for heading, texts in parts.items()}
+        return {heading: " ".join(sentences) for heading, sentences in said.items() if sentences}
+
+    # Rules ----------------------------------------------------------------------------------------
 
     def clean(self, X: pd.DataFrame) -> pd.DataFrame:
         """Return what a model learns from: no id, no codes and no implausible values."""
@@ -102,19 +255,31 @@ class Meaning:
             return values
         return plausible(values, self.ranges[name], self.conversions.get(name, []))
 
-    def whom(self, name: str) -> str:
-        """Put one rule of eligibility in words, such as "age 25 to 84"."""
-        allowed: list[Any] = self.eligible[name]
-        if isinstance(allowed[0], str):
-            return f"{name} {' or '.join(allowed)}"
-        return f"{name} {allowed[0]:g} to {allowed[1]:g}"
+    def column(self, name: str, X: pd.DataFrame) -> pd.Series | None:
+        """A table's column of this name however it is spelled, without its codes, or else None."""
+        if name not in X and plain(name) not in map(plain, X.columns):
+            return None
+        return self.without_codes(X[find_column(name, X.columns)].rename(name))
 
-    def exclusions(self, X: pd.DataFrame) -> NDArray[np.object_]:
-        """Say why each patient is not one whom the model is for. It is "" for those who are."""
+    def exclusions(self, X: pd.DataFrame, trusted: Collection[str] = ()) -> NDArray[np.object_]:
+        """Say why each patient is not one whom the model is for. It is "" for those who are.
+
+        A history that is blank, absent or `trusted` excludes nobody.
+        """
         reasons = np.full(len(X), "", dtype=object)
-        for name in (name for name in self.eligible if name in X):
+        shown = (self.column(name, X) for name in self.histories if name not in trusted)
+        had = {str(column.name): _yes_or_no(column) for column in shown if column is not None}
+        lacking = sum(had[name] == 0 for name in self.requires if name in had)
+        if np.any(too_few := len(self.requires) - lacking < self.at_least) and self.requires:
+            reasons[too_few] = f"No risk: the model is for people with {self.required()}."
+        for name in (name for name in self.without if name in had):
+            reasons[had[name] == 1] = (
+                f"No risk: the model is not for people with a history of {self.phrase(name)}."
+            )
+        for name in self.eligible:
             allowed: list[Any] = self.eligible[name]
-            column = self.without_codes(X[name])
+            if (column := self.column(name, X)) is None:
+                continue
             if isinstance(allowed[0], str):
                 inside = match_labels(column, allowed) >= 0
             else:
@@ -122,6 +287,22 @@ class Meaning:
                 inside = (allowed[0] <= whole) & (whole <= allowed[1])
             reasons[~inside] = f"No risk: the model is for people with {self.whom(name)}."
         return reasons
+
+
+def _sentence(text: str) -> str:
+    return capitalised(text) + "." * (text[-1] not in ".?!")
+
+
+def _yes_or_no(column: pd.Series) -> NDArray[np.float64]:
+    """Return a history as 1, 0 or NaN."""
+    positions, distinct = pd.factorize(column)
+    answers = dict.fromkeys(YES, 1.0) | dict.fromkeys(NO, 0.0) | {"": np.nan}
+    for stray in (value for value in distinct if label_key(value) not in answers):
+        raise ValueError(
+            f"Column {column.name!r} says whom the model is for, so it must hold 1 or 0, or yes or "
+            f"no, but it holds {str(stray)[:40]!r}. Recode it or, if it is no history, rename it."
+        )
+    return np.array([*(answers[label_key(value)] for value in distinct), np.nan])[positions]
 
 
 def plausible(

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _SPELLINGS = """ACR ALP ALT AST BMI CHD CKD COPD CRP CVD DBP eGFR GGT HbA1c HDL IMD LDL MCV NAFLD
     SBP SD T2D TSH"""
@@ -43,3 +43,18 @@ def readable(name: object, unit: str | None = None, capital: bool = True) -> str
         first = usual.get(first, first.capitalize() if capital else first)
         text = " ".join([first, *(usual.get(word, word) for word in rest)])
     return f"{text} ({unit})" if unit else text
+
+
+def listed(names: Sequence[str], last: str = "and") -> str:
+    """Write "a, b and c"."""
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def capitalised(text: str) -> str:
+    """Give text a first capital, unless it starts with a name such as eGFR."""
+    return text[0].upper() + text[1:] if re.match(r"[a-z]+\b", text) else text
+
+
+def uncapitalised(text: str) -> str:
+    """Lower a first capital, unless it is part of a name such as HbA1c or C-reactive protein."""
+    return text[0].lower() + text[1:] if re.match(r"A |[A-Z][a-z]+\b", text) else text

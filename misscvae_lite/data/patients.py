@@ -9,8 +9,10 @@ import pandas as pd
 from pydantic import BeforeValidator
 
 from misscvae_lite.data.derivation import Derivation
+from misscvae_lite.data.dictionary import read_dictionary
 from misscvae_lite.data.events import says_what_happened, to_events
 from misscvae_lite.data.identifiers import refuse_id_name
+from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.labels import label_key, to_labels
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain
@@ -64,6 +66,7 @@ def read_patients(
     numbers: Collection[str] = (),
     known_at_start: Sequence[str] = (),
     aside: Collection[str] = (),
+    dictionary: Path | None = None,
 ) -> Patients:
     """Read the table, with its events as codes and its declared missing values blank.
 
@@ -71,6 +74,7 @@ def read_patients(
         numbers: Columns that must hold numbers.
         known_at_start: Predictors that the user vouches for.
         aside: Columns that are kept even if dropped, but are no predictors: the time of entry.
+        dictionary: A data dictionary, whose codes for missing values may be words among numbers.
     """
     ids = [name for name in (roles.id, roles.practice) if name]
     named = [roles.duration, roles.event, *ids, *filter(None, [roles.region])]
@@ -82,6 +86,9 @@ def read_patients(
     file = TableFile(path, expected, lambda name: plain(name) not in dropped, roles.sheet)
     others = [name for name in file.columns if name not in named]
     missing = file.blank(roles.missing, others)
+    if dictionary:
+        codes = {plain(name): own for name, own in read_dictionary(dictionary).missing.items()}
+        file.blank({name: codes.get(plain(name), []) for name in others}, others)
 
     table = {name: file.ids(name) for name in ids}
     if roles.region:
@@ -116,6 +123,9 @@ def read_patients(
         id=roles.id,
         missing={name: codes for name, codes in missing.items() if name in predictors},
         known_at_start=list(known_at_start),
+        titles=dict(file.titles),
+        levels=_named_values(file, {name: table[name] for name in predictors}, roles.event),
+        event_codes=_codes_given(file, roles, y["event"]),
     )
     if roles.id:
         check_one_row_each(table[roles.id].rename(roles.id), path)
@@ -126,6 +136,28 @@ def read_patients(
             refuse_id_name(table[name].rename(name))
     frame = pd.DataFrame(table, y.index).reset_index(drop=True)
     return Patients(frame, y.reset_index(drop=True), predictors, meaning, notes)
+
+
+def _named_values(
+    file: TableFile, predictors: dict[str, pd.Series], event: str
+) -> dict[str, dict[str, str]]:
+    """Return the file's value labels for the events, and for the common values of its numbers."""
+    named = {event: file.value_labels.get(event, {})}
+    for name, values in predictors.items():
+        if name in file.value_labels and pd.api.types.is_numeric_dtype(values):
+            counts, labels = values.value_counts(), file.value_labels[name]
+            named[name] = {x: text for x, text in labels.items() if counts.get(x, 0) >= FEWEST}
+    return {name: {label_key(x): own[x] for x in own} for name, own in named.items() if own}
+
+
+def _codes_given(file: TableFile, roles: Roles, event: pd.Series) -> dict[str, int]:
+    """Return the code of each value of the event column, unless each simply kept its own."""
+    codes = {label_key(label): code for label, code in roles.event_codes.items()}
+    for column in (file.as_written(roles.event), file.columns[roles.event]):
+        first = column.notna() & event.notna() & ~column.duplicated()
+        codes |= dict(zip(map(label_key, column[first]), map(int, event[first]), strict=True))
+    as_they_were = all(value == str(code) for value, code in codes.items())
+    return {} if as_they_were and not roles.event_codes else codes
 
 
 def _outcomes(file: TableFile, roles: Roles) -> tuple[pd.DataFrame, str | None]:
@@ -150,17 +182,18 @@ def _events(file: TableFile, roles: Roles) -> pd.Series:
 
 def read_new_patients(
     path: Path, profile: Profile, meaning: Meaning, roles: Roles, outcomes: bool = False
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+) -> Patients:
     """Read a model's predictors, and any columns there are of its id, formulas and eligibility.
 
     No patient is left out. A row with no values is one, unless the table has ids and it has none.
-    With `outcomes`, the second table has them, in the model's unit of time.
+    With `outcomes`, `y` has them, and the result's `meaning` says how they were given.
     """
     summaries = Derivation(meaning, profile).columns
-    as_numbers = {name: not isinstance(rule[0], str) for name, rule in meaning.eligible.items()}
+    ends = [roles.duration, roles.event] * outcomes
+    as_numbers = {name: False for name in meaning.histories if plain(name) not in map(plain, ends)}
+    as_numbers |= {name: not isinstance(rule[0], str) for name, rule in meaning.eligible.items()}
     as_numbers |= {name: is_numeric(name, of, meaning) for name, of in summaries.items()}
-    needed = [name for name in profile.predictors if name not in meaning.formulas]
-    needed += [roles.duration, roles.event] * outcomes
+    needed = [*(name for name in profile.predictors if name not in meaning.formulas), *ends]
     wanted = set(map(plain, [*needed, *as_numbers, *filter(None, [meaning.id])]))
     file = TableFile(path, needed, lambda name: plain(name) in wanted, roles.sheet, not outcomes)
     spelled = {plain(name): name for name in file.columns}
@@ -170,7 +203,7 @@ def read_new_patients(
     table = pd.DataFrame(
         {name: (file.numbers if as_numbers[name] else file.as_written)(own[name]) for name in own}
     )
-    y = pd.DataFrame(index=table.index)
+    y, unit = pd.DataFrame(index=table.index), None
     if meaning.id and plain(meaning.id) in spelled:
         table[meaning.id] = file.ids(spelled[plain(meaning.id)])
         if outcomes:
@@ -178,8 +211,6 @@ def read_new_patients(
         table = table.dropna(how="all")
     if outcomes:
         y, unit = _outcomes(file, roles)
-        if unit and not meaning.time_unit:
-            raise ValueError(f"The model has no time unit, so {unit} cannot be converted to it.")
-        if unit and meaning.time_unit:
-            y["duration"] *= DAYS[unit] / DAYS[meaning.time_unit]
-    return table.reset_index(drop=True), y.loc[table.index].reset_index(drop=True)
+    given = Meaning(unit, duration=roles.duration, event=roles.event)
+    y = y.loc[table.index].reset_index(drop=True)
+    return Patients(table.reset_index(drop=True), y, list(profile.predictors), given, [])

@@ -17,6 +17,7 @@ from misscvae_lite.data.codes import USUAL_CODES
 from misscvae_lite.data.kinds import as_numbers
 from misscvae_lite.data.labels import tidied
 from misscvae_lite.data.meaning import Meaning
+from misscvae_lite.data.names import plain
 from misscvae_lite.data.profile import Profile, Summary
 
 NEWLY_MISSING = "is missing, which it never was in training"
@@ -80,13 +81,13 @@ def screen(
             f"The model needs columns that are absent: {', '.join(map(repr, absent))}. "
             "Add them under these names, empty where nothing was measured."
         )
-    exclusions = meaning.exclusions(X)
+    exclusions = meaning.exclusions(X, trusted)
     eligible = exclusions == ""
     columns: dict[str, np.ndarray] = {}
     remarks = {
         (name, f"is absent, and the model is only for people with {meaning.whom(name)}"): eligible
         for name in meaning.eligible
-        if name not in X.columns and name not in trusted
+        if meaning.column(name, X) is None and name not in trusted
     }
     for name, summary in summaries.items():
         given = meaning.without_codes(X[name]) if name in X else pd.Series(np.nan, X.index)
@@ -118,7 +119,7 @@ def is_numeric(name: str, summary: Summary, meaning: Meaning) -> bool:
 
 def _in_another_unit_of_age(name: str, written: NDArray, meaning: Meaning) -> bool:
     """Ages in months would make everyone ineligible, which is the column's fault, not theirs."""
-    is_limited_age = name == "age" and "age" in meaning.eligible and written.dtype.kind == "f"
+    is_limited_age = plain(name) == "age" and name in meaning.eligible and written.dtype.kind == "f"
     oldest = LIMITS.oldest
     return is_limited_age and bool((written > oldest).sum() > (written <= oldest).sum())
 

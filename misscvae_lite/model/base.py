@@ -23,6 +23,7 @@ from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
 from misscvae_lite.data.profile import Profile
 from misscvae_lite.data.rounding import last_time
+from misscvae_lite.remedies import Refusal
 
 from .changes import Action, Change
 from .encoding import Columns
@@ -82,10 +83,11 @@ class SurvivalEstimator(BaseEstimator, ABC):
         """
         for learned in ("fitted_", "recalibration_", "changes_", "trusted_"):
             self.__dict__.pop(learned, None)  # a refit that fails must not leave half a model
-        self.meaning_ = meaning = meaning or Meaning()
         table = as_table(X)
+        meaning = (meaning or Meaning()).matched(list(table.columns))
         duration, event = as_outcomes(y, X, meaning)
         table = check_training(table, pd.DataFrame({"duration": duration, "event": event}), meaning)
+        self.meaning_ = meaning.of(list(table.columns))
         seed, self.profile_ = _seed(self.random_state), Profile.of(table)
         self.columns_ = Columns.learn(table, self.profile_, self.unskew)
         self.max_time_, self.n_causes_ = last_time(duration), int(event.max())
@@ -214,10 +216,12 @@ class SurvivalEstimator(BaseEstimator, ABC):
     def trusting(self, *names: str) -> Self:
         """A copy that predicts whatever these predictors hold, with no stop and no warning.
 
-        It is for people who really do differ from those in training, and for what-if tables.
+        It is for people who really do differ from those in training, and for what-if tables. A
+        history that decides who gets a risk may be named too.
         """
         check_is_fitted(self)
-        found = [find_column(name, self.profile_.predictors, "The model") for name in names]
+        known = dict.fromkeys([*self.profile_.predictors, *self.meaning_.histories])
+        found = [find_column(name, known, "The model") for name in names]
         model = copy.copy(self)
         model.trusted_ = self.trusted_ | set(found)
         return model
@@ -228,18 +232,43 @@ class SurvivalEstimator(BaseEstimator, ABC):
         return self.profile_.testing_habits(self._screen(X, list(self.profile_.predictors)).columns)
 
     @torch.no_grad()
-    def update(self, X: pd.DataFrame, y: Any) -> Self:
+    def update(
+        self, X: pd.DataFrame, y: Any, meaning: Meaning | None = None, same_outcome: bool = False
+    ) -> Self:
         """A new model, moved from this one as far as a site's own outcomes support.
 
         It needs none of the training data. Follow-up may be shorter than the times to predict.
-        The update takes the place of any recalibration.
+        The update takes the place of any recalibration. It stops, as a validation does, unless
+        these people have the model's outcome, competing events and units.
+
+        Args:
+            meaning: What is known of these people's table, such as its time unit and causes.
+            same_outcome: Vouch that the outcome is the model's, whatever it is called, and that a
+                competing event which `y` lacks did not happen.
         """
+        from misscvae_lite.data.agreement import agree
+
         from .updating import update
 
         check_is_fitted(self)
-        model, screened = copy.deepcopy(self), self._screen(X)
-        duration, event = (part[screened.eligible] for part in self._within_follow_up(y, X))
-        hazards, records = model._hazards(), self._eligible(screened)
+        model, screened, theirs = copy.deepcopy(self), self._screen(X), meaning or Meaning()
+        hazards, (duration, event) = model._hazards(), as_outcomes(y, X, meaning or self.meaning_)
+        columns = list(as_table(X).columns)
+        agreed = agree(self.meaning_, self.n_causes_, theirs, event, columns, same_outcome)
+        if agreed.n_causes < self.n_causes_:
+            raise Refusal(
+                lambda say: (
+                    f"The competing events in column {theirs.event!r} are not the model's, so it "
+                    "cannot be updated. Code each as in training or, if those that are absent did "
+                    f"not happen, {say.same_outcome}."
+                )
+            )
+        for note in agreed.notes if meaning else []:
+            warnings.warn(note, stacklevel=3)
+        event = event * (event <= self.n_causes_)  # a model of one cause had the others censored
+        outcomes = self._cut_at_the_end(duration * agreed.per_unit, event)
+        duration, event = (part[screened.eligible] for part in outcomes)
+        records = self._eligible(screened)
         records = self._with_outcomes(records, duration, event)
         if records.n_rows == 0:
             raise ValueError("None of these people is one whom the model is for.")
@@ -318,6 +347,9 @@ class SurvivalEstimator(BaseEstimator, ABC):
         duration, event = as_outcomes(y, X, self.meaning_)
         if event.max(initial=0) > self.n_causes_:
             raise ValueError(f"y has cause {event.max()}, but training had {self.n_causes_}.")
+        return self._cut_at_the_end(duration, event)
+
+    def _cut_at_the_end(self, duration: NDArray, event: NDArray) -> tuple[NDArray, NDArray]:
         return duration.clip(max=self.max_time_), event * (duration <= self.max_time_)
 
     def _with_outcomes(self, records: Records, duration: NDArray, event: NDArray) -> Records:

@@ -7,18 +7,20 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
+import pandas as pd
 import safetensors.torch
 import torch
 from torch import Tensor
 
+from misscvae_lite.data.kinds import Kind
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.profile import Profile
 from misscvae_lite.files import check_writable, scratch_folder, writing
 
-from .changes import Change
+from .changes import Action, Change
 from .encoding import Column, Columns
 from .migrations import STEPS
 
@@ -28,6 +30,9 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 4
 _NOT_SAVED = ("device", "verbose")
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
+_MARK = {"written_by": "misscvae_lite"}  # in the header of the weights
+#: What a description that was edited by hand can lead to.
+_FAULTS = (LookupError, TypeError, ValueError, AttributeError, AssertionError, RuntimeError)
 
 
 def save(model: "SurvivalEstimator", folder: str | os.PathLike[str]) -> None:
@@ -78,29 +83,41 @@ class Saved:
             model.changes_ = tuple(map(Change.from_dict, about["changes"]))
             model._restore(about, self.weights)
             _try_out(model)
-        except (LookupError, TypeError, RuntimeError) as error:
-            why = "does not describe its own weights. Copy it again."
-            raise ValueError(f"{self.folder} {why}") from error
+        except _FAULTS as error:
+            why = "does not describe its own weights, so it is damaged or edited. Copy it again."
+            raise ValueError(f"{self.folder / DESCRIPTION} {why}") from error
         model.fitted_ = True
         return model
 
 
 def _try_out(model: "SurvivalEstimator") -> None:
     """Predict for a blank record, which fails unless the description and the weights agree."""
-    blank = model.columns_.encode(dict.fromkeys(model.feature_names_in_, np.array([np.nan])))
-    model._incidence(blank, torch.ones(1).double()).view(1, model.n_causes_, 1)
+    names, meaning = list(model.feature_names_in_), model.meaning_
+    kinds = {name: summary.kind for name, summary in model.profile_.predictors.items()}
+    assert list(kinds) == names and set(kinds.values()) <= set(get_args(Kind))
+    assert {column.kind for column in model.columns_.columns} <= set(get_args(Kind))
+    assert all(len(column.ends) in (0, 2) for column in model.columns_.columns)
+    assert all(change.action in get_args(Action) for change in model.changes_)
+    meaning.account()
+    blank = model._screen(pd.DataFrame(np.nan, [0], names)).columns
+    model._incidence(model.columns_.encode(blank), torch.ones(1).double()).view(
+        1, model.n_causes_, 1
+    )
 
 
 def check_target(folder: str | os.PathLike[str]) -> None:
-    """Refuse a folder in which saving would destroy anything but an earlier model."""
+    """Refuse a folder in which saving would destroy anything but a model, or half of one."""
     target = Path(folder)
     if target.is_file():
         raise FileExistsError(f"{target} is a file. Give a folder for the model.")
-    if (target / DESCRIPTION).exists() != (target / WEIGHTS).exists():
-        raise FileExistsError(
-            f"{target} holds a {DESCRIPTION} or {WEIGHTS} that is not part of a saved model. "
-            "Choose another folder."
-        )
+    there = [target / name for name in (DESCRIPTION, WEIGHTS) if (target / name).exists()]
+    if there:
+        with there[0].open("rb") as file:
+            opening = file.read(200)
+        if b"weights_sha256" not in opening and _MARK["written_by"].encode() not in opening:
+            raise FileExistsError(
+                f"{there[0]} is not part of a saved model. Move it, or choose another folder."
+            )
     check_writable(target)
 
 
@@ -109,7 +126,8 @@ def write(
 ) -> None:
     """Write both files in full before either replaces an earlier model's. Other files stay."""
     check_target(folder)
-    data = safetensors.torch.save({name: w.cpu().contiguous() for name, w in weights.items()})
+    tensors = {name: w.cpu().contiguous() for name, w in weights.items()}
+    data = safetensors.torch.save(tensors, metadata=_MARK)
     header = {"format_version": FORMAT_VERSION, "weights_sha256": hashlib.sha256(data).hexdigest()}
     text = json.dumps(header | description, indent=1, default=lambda number: number.item())
     target = Path(folder)
@@ -144,6 +162,6 @@ def read(folder: str | os.PathLike[str]) -> Saved:
     try:
         for earlier in range(version, FORMAT_VERSION):
             description, weights = STEPS[earlier](description, weights)
-    except (LookupError, TypeError) as error:
+    except _FAULTS as error:
         raise damaged from error
     return Saved(source, description, weights)

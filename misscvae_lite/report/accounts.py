@@ -1,5 +1,6 @@
 """How the cohort was made: its definition, its flow, and what became of the tests' records."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
@@ -41,6 +42,23 @@ def definition(study: Workspace) -> Table:
     return Table("definition", "Definition", caption, list(lines(rules)), appendix=True)
 
 
+def predictors(study: Workspace) -> Table:
+    """How each predictor was defined. It has no rows if nothing says."""
+    known, rows = study.cohort.known, list[Row]()
+    for name in study.cohort.predictors:
+        said = [known.help.get(name, "")]
+        if name in known.formulas:
+            said.append(f"Worked out as {' '.join(known.formulas[name].split())}.")
+        if name in known.ranges:
+            low, high = (figures(end, 6) for end in known.ranges[name])
+            said.append(f"A value outside {low} to {high} counts as missing.")
+        text = " ".join(filter(None, said))
+        rows.append({"Predictor": known.title(name), "Column": name, "Definition": text})
+    rows = rows if any(row["Definition"] for row in rows) else []
+    caption = f"{known.start or 'What each predictor means'}".rstrip(".") + "."
+    return Table("predictors", "How the predictors were defined", caption, rows)
+
+
 def flow(study: Workspace) -> Table:
     """How many people each rule removed."""
     steps, rules, rows = study.cohort.flow, study.rules, list[Row]()
@@ -50,13 +68,25 @@ def flow(study: Workspace) -> Table:
     for step, left in zip(steps.to_dict("records"), seeming, strict=True):
         remaining = replace(rules.count(left), exact=EXACT.count(step["remaining"]))
         excluded = rules.count(step["excluded"]) if rows else BLANK
-        rows.append({"Step": step["step"], "Excluded": excluded, "Remaining": remaining})
+        rows.append(
+            {"Step": _step(study, step["step"]), "Excluded": excluded, "Remaining": remaining}
+        )
     hidden = f"Those shown as <{rules.least} are left out of the earlier totals." * bool(
         rules.least
     )
     notes = " ".join(study.cohort.notes) or " "  # they may name a file or a practice
     caption = "People excluded at each step, in order. " + Text(hidden, notes)
     return Table("flow", "Cohort flow", caption, rows)
+
+
+def _step(study: Workspace, step: str) -> str:
+    """Put the titles of a step's conditions in place of their names."""
+    found = re.fullmatch(r"(History of |Fewer than \d+ of: |No )(.+)", step)
+    if not found:
+        return step
+    known = study.cohort.known
+    names = re.split("(, | or )", found[2])
+    return found[1] + "".join(known.phrase(x) if known.titles.get(x) else x for x in names)
 
 
 def draw_flow(table: Table, canvas: Canvas) -> None:
@@ -94,7 +124,7 @@ def cleaning(study: Workspace) -> Table:
     often_missing = missing_tests(study.cohort, rules)
     for counts in table.to_dict("records"):
         test = counts.pop("test")
-        row: dict[str, str | Cell] = {"Test": readable(test)}
+        row: dict[str, str | Cell] = {"Test": study.cohort.known.title(test, unit=False)}
         for step, n in counts.items():
             nearly_all = test not in often_missing and 0 <= people - n < rules.least
             cell = rules.count(people if nearly_all else n)

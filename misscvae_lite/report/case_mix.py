@@ -5,7 +5,6 @@ import pandas as pd
 
 from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.labels import to_labels
-from misscvae_lite.data.names import readable
 from misscvae_lite.data.profile import Summary
 from misscvae_lite.report.cells import BLANK, Cell, figures
 from misscvae_lite.report.disclosure import NOT_RECORDED, RARE, Rules
@@ -69,7 +68,7 @@ def case_mix(study: Workspace) -> Table:
         for level in now | then:
             cells = {"Development": then.get(level, BLANK), "Here": now.get(level, BLANK)}
             if level != NOT_RECORDED or any(cell.value > 0 for cell in cells.values()):
-                label = readable(name, study.cohort.units.get(name))
+                label = study.cohort.known.title(name)
                 rows.append({"Predictor": label, "Level": level, **cells})
     caption = (
         "Mean (SD), or count (percentage). The development figures are those that the saved model "

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from misscvae_lite.data.names import readable
 from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.report.cells import BLANK, Cell
 from misscvae_lite.report.disclosure import NOT_RECORDED, UNNAMED, Rules
@@ -103,7 +102,8 @@ def describe_column(
     """The rows that describe one column: each with its level, if any, and its cells."""
     is_flag = pd.api.types.is_numeric_dtype(values) and values.isin([0, 1]).all()
     if is_flag:
-        yield _yes_or_no("Yes", values == 1, rules, shown)
+        named = rules.meaning.level(str(values.name), 1)
+        yield _yes_or_no("Yes" if named == "1" else named, values == 1, rules, shown)
     elif rules.is_measured(values):
         yield "", quartiles(values, rules, [*shown, *blank])
         if values.hasnans:
@@ -144,8 +144,7 @@ def table_one(study: Workspace, by: Mapping[str, Any] | None = None) -> Table:
         ("Follow-up ends in", [(common_causes(cohort, rules)[1], outcome), *others]),
     ]
     for name in cohort.predictors:
-        label = readable(name, cohort.units.get(name))
-        found.append((label, [*describe_column(table[name], rules, every, [])]))
+        found.append((cohort.known.title(name), [*describe_column(table[name], rules, every, [])]))
     if cohort.region and cohort.region not in cohort.predictors:
         found.append(
             ("Region", [*describe_column(table[cohort.region], rules, outcomes + own, places)])
@@ -159,10 +158,12 @@ def table_one(study: Workspace, by: Mapping[str, Any] | None = None) -> Table:
         "Count (percentage of the column), or median [lower and upper quartile]. Levels joined by "
         "+ are too small to show apart."
     )
+    if NOT_RECORDED in {row["Level"] for row in rows}:
+        caption += " A median is of those for whom the value was recorded."
     unnamed = [n for n, x in cohort.X.items() if not (rules.is_measured(x) or rules.may_print(x))]
     if unnamed:
         caption += (
-            f" The release withholds the labels of {', '.join(map(readable, unnamed))}, since the "
+            f" The release withholds the labels of {', '.join(map(cohort.known.title, unnamed))}, since the "
             "study file does not list them under analysis.print_labels."
         )
     return Table("characteristics", "Characteristics", caption, rows)

@@ -7,7 +7,7 @@ are each large enough to show (see `pooling`).
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import wraps
 from typing import Concatenate, ParamSpec
 
@@ -15,9 +15,10 @@ import numpy as np
 import pandas as pd
 
 from misscvae_lite.data.kinds import FEW_VALUES
+from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.metrics import Estimate, Score
 from misscvae_lite.report.cells import HIDDEN, Cell, Text, figures
-from misscvae_lite.report.labels import in_order, is_a_code, is_harmless, spelled
+from misscvae_lite.report.labels import in_order, is_a_code, is_harmless
 from misscvae_lite.report.pooling import pool
 
 RARE, NOT_RECORDED, UNNAMED = "Rare categories", "Not recorded", "Categories not shown"
@@ -41,12 +42,14 @@ def _with_exact(
 class Rules:
     """Hide counts under `threshold`, zero included, and round the rest. 0 hides and rounds nothing.
 
-    The labels of the `vouched` columns may be printed, as may answers such as yes and no. Where a
-    method takes `people` and `events`, they are the counts behind the value.
+    The labels of the `vouched` columns may be printed, as may answers such as yes and no. They
+    go by their names in `meaning`. Where a method takes `people` and `events`, they are the counts
+    behind the value.
     """
 
     threshold: int = 5
     vouched: frozenset[str] = frozenset()
+    meaning: Meaning = field(default_factory=Meaning, compare=False, repr=False)
 
     @property
     def base(self) -> int:
@@ -160,7 +163,7 @@ class Rules:
         levels, ordered = in_order(values) if named else (list(counts.index), False)
         names: dict[object, str] = {}
         for place, level in enumerate(levels, start=1):
-            shown = spelled(level) if named else f"Category {place}"
+            shown = self.meaning.level(str(values.name), level) if named else f"Category {place}"
             if not named and len(levels) > FEW_VALUES:
                 shown = UNNAMED
             elif counts[level] < self.least:  # in a scale, it keeps its place among the others
@@ -169,7 +172,7 @@ class Rules:
         labels = values.astype(object).map(names).fillna(NOT_RECORDED)
         twins = dict.fromkeys(sorted(names.values(), key=RARE.__eq__), "")
         for level, shown in names.items():
-            twins[shown] += ", " * bool(twins[shown]) + spelled(level)
+            twins[shown] += ", " * bool(twins[shown]) + self.meaning.level(str(values.name), level)
         order = [Text(shown, twin[:2000]) for shown, twin in twins.items()] + [NOT_RECORDED]
         kind = pd.CategoricalDtype(pd.Index(list(dict.fromkeys(order)), dtype=object), ordered)
         return pool(labels.astype(kind), self.least)

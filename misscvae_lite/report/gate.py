@@ -47,10 +47,11 @@ class Gate:
         for name, values in columns.items():
             if not rules.is_measured(values):
                 found = set(map(spelled, values.dropna().unique()))
+                names = {cohort.known.level(str(name), level) for level in found}
                 if rules.may_print(values):
-                    public |= found
+                    public |= found | names
                 else:
-                    self.levels[str(name)] = found
+                    self.levels[str(name)] = found | names
         self.levels = {name: labels - public for name, labels in self.levels.items()}
         ordinary = _own_words() | _words(" ".join([settings, *public]))
         self.codes, self.names = dict[str, str](), dict[str, str]()

@@ -9,10 +9,10 @@ import pandas as pd
 
 from misscvae_lite.cprd import Cohort
 from misscvae_lite.data.kinds import FEWEST
-from misscvae_lite.data.names import find_column, readable
+from misscvae_lite.data.names import capitalised, find_column
 from misscvae_lite.report.cells import figures
 from misscvae_lite.report.disclosure import NOT_RECORDED, Rules
-from misscvae_lite.report.labels import in_order, spelled
+from misscvae_lite.report.labels import in_order
 from misscvae_lite.report.pooling import pool
 from misscvae_lite.study.settings import Analysis
 
@@ -64,7 +64,7 @@ def choose_subgroups(cohort: Cohort, analysis: Analysis, rules: Rules) -> dict[s
         columns = cohort.table.columns.drop([cohort.id, "duration", "event"])
         source = "analysis.subgroups: the cohort"
         names = [find_column(name, columns, source) for name in analysis.subgroups]
-    ways = {readable(name, cohort.units.get(name)): cohort.table[name] for name in names}
+    ways = {cohort.known.title(name): cohort.table[name] for name in names}
     missing = missing_tests(cohort, rules)
     if missing.sum(axis=1).nunique() > 1:
         ways = {AMOUNT_MISSING: _amount_missing(missing)} | ways
@@ -103,11 +103,12 @@ def changes(values: pd.Series, had: pd.Series, rules: Rules) -> Iterator[Change]
         levels, ordered = in_order(values)
         levels = levels if ordered else list(values.value_counts().index)
         levels = [level for level in levels if enough(values.isin([level]))]
-        answers = {"0": "no", "1": "yes"} if values.dropna().isin([0, 1]).all() else {}
+        names = {x: rules.meaning.level(name, x) for x in levels}
+        if values.dropna().isin([0, 1]).all():
+            answers = {"0": "no", "No": "no", "1": "yes", "Yes": "yes"}
+            names = {x: answers.get(text, text) for x, text in names.items()}
         for level in levels[1:]:
-            label = " against ".join(
-                answers.get(spelled(x), spelled(x)) for x in (level, levels[0])
-            )
+            label = f"{names[level]} against {names[levels[0]]}"
             yield Change(name, label, level, levels[0])
     if enough(values.isna()):
         yield Change(name, "missing against usual", np.nan, usual(values, rules))
@@ -120,10 +121,15 @@ def usual(values: pd.Series, rules: Rules) -> Any:
     return values.mode().get(0, np.nan)
 
 
+def _cause_names(cohort: Cohort) -> list[str]:
+    names = [cohort.known.cause(code) for code in range(1, len(cohort.causes) + 1)]
+    return ["The outcome" if x.startswith("the event") else capitalised(x) for x in names]
+
+
 def endings(cohort: Cohort, rules: Rules) -> pd.Series:
     """How follow-up ended for those without the outcome: in censoring, or in a competing event."""
     event = cohort.y["event"][cohort.y["event"] != 1]
-    names = ["Censored", "", *map(readable, cohort.causes[1:])]
+    names = ["Censored", "", *_cause_names(cohort)[1:]]
     order = pd.CategoricalDtype(list(dict.fromkeys(names)))
     return pool(event.map(dict(enumerate(names))).astype(order), rules.least)
 
@@ -131,9 +137,9 @@ def endings(cohort: Cohort, rules: Rules) -> pd.Series:
 def common_causes(cohort: Cohort, rules: Rules) -> dict[int, str]:
     """The outcome, and each competing event that is common enough for estimates of its own."""
     apart, events = endings(cohort, rules).cat.categories, cohort.y["event"]
-    names = dict(enumerate(map(readable, cohort.causes), 1))
+    names = dict(enumerate(_cause_names(cohort), 1))
     return {
-        code: "The outcome" if name == "Event 1" else name
+        code: name
         for code, name in names.items()
         if code == 1 or (name in apart and (events == code).sum() >= rules.fewest)
     }

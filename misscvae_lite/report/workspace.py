@@ -47,7 +47,7 @@ class Workspace(Design):
         self._breakdowns: dict[int, pd.Series] = {}
         with in_file(self.definition.file.name):
             vouched = printable(self.cohort, self.definition, self.analysis)
-            self.rules = Rules(self.analysis.small_cell_threshold, vouched)
+            self.rules = Rules(self.analysis.small_cell_threshold, vouched, self.cohort.known)
             self.subgroups = choose_subgroups(self.cohort, self.analysis, self.rules)
         if self.cohort.region:  # the table of characteristics shows the regions
             self._groups(self.cohort.table[self.cohort.region])
@@ -101,8 +101,10 @@ class Workspace(Design):
 
     @cached_property
     def _gate(self) -> Gate:
-        said = self.definition.model_dump(exclude={"data", "joined", "analysis"})
-        settings = f"{said} {list(self.analysis.existing_risks)}"
+        said = self.definition.model_dump(exclude={"data", "dictionary", "joined", "analysis"})
+        known = self.cohort.known
+        words = [*known.titles.values(), *known.help.values(), *known.account().values()]
+        settings = f"{said} {list(self.analysis.existing_risks)} {words}"
         return Gate(self.cohort, self.rules, settings)
 
     def release(self, output: Released) -> Released:

@@ -22,7 +22,6 @@ from scipy import stats
 
 from misscvae_lite import metrics
 from misscvae_lite.data import DAYS
-from misscvae_lite.data.names import readable
 from misscvae_lite.report import accounts, case_mix, characteristics, groups
 from misscvae_lite.report.cells import words
 from misscvae_lite.report.figure import Figure
@@ -32,6 +31,7 @@ from misscvae_lite.report.workspace import Workspace
 study = Workspace(study_file, section="The cohort")
 cohort, rules = study.cohort.table, study.rules  # one row per patient, and disclosure control
 horizon = study.main.horizon  # the last time at which risks are judged
+meaning = study.cohort.known  # what each column is called, and whom the study is about
 causes = groups.common_causes(study.cohort, rules)  # the names of the event codes
 
 
@@ -53,13 +53,13 @@ def observed_risk(at):
 
 # %%
 everyone = study.everyone(horizon)
-whom = "; ".join(map(study.cohort.meaning.whom, study.cohort.meaning.eligible))
-competing = " and ".join(study.cohort.causes[1:]).replace("_", " ")
+whom = "; ".join(map(meaning.whom, meaning.eligible))
+competing = " and ".join(meaning.cause(code) for code in range(2, len(meaning.causes) + 1))
 competing = "other events" if competing.startswith("event 2") else competing
 text = words(
     "The outcome{} is predicted in {} people{}, of whom {} had it during follow-up. Its risk by {} "
     "was {} per 100{}.",
-    "" if causes[1] == "The outcome" else f" ({causes[1]})",
+    "" if causes[1] == "The outcome" else f" ({meaning.cause(1)})",
     rules.count(len(cohort)),
     f" ({whom})" if whom else "",
     rules.share((cohort["event"] == 1).sum(), len(cohort)),
@@ -101,11 +101,15 @@ study.release(accounts.cleaning(study))
 # %% [markdown]
 # ## Characteristics
 #
+# Names, units and the names of levels come from the study's rules and its data dictionary.
 # For other columns, pass groups of your own, such as `by={"Over 70": cohort["age"] > 70}`. When a
 # saved model is validated, a second table sets this cohort beside the one that it was fitted to.
 
 # %%
 study.release(characteristics.table_one(study))
+
+# %%
+study.release(accounts.predictors(study))
 
 # %%
 mix = study.release(case_mix.case_mix(study))
@@ -194,7 +198,10 @@ for test in study.cohort.tests:
     done = cohort[test].notna()
     sides = {"Risk where observed": everyone.take(done), "Risk where missing": everyone.take(~done)}
     enough = all(rules.enough(*side.size) for side in sides.values())
-    row = {"Test": readable(test), "Observed": rules.share(done.sum(), len(cohort))}
+    row = {
+        "Test": meaning.title(test, unit=False),
+        "Observed": rules.share(done.sum(), len(cohort)),
+    }
     for name, side in sides.items():
         risk = observed_risk(side) if side.had.any() else rules.percent(np.nan, 0, 0)
         row[name] = risk if enough else rules.withhold(risk)
@@ -238,7 +245,8 @@ if common and 0 < len(cohort) - sum(common.values()) < rules.least:
     common.popitem()
 rows = []
 for pattern, people in common.items():
-    absent = ", ".join(compress(map(readable, missing.columns), np.atleast_1d(pattern)))
+    tests = compress(missing.columns, np.atleast_1d(pattern))
+    absent = "; ".join(meaning.title(test, unit=False) for test in tests)
     label = "Every test" if np.all(pattern) else absent or "None"
     rows.append({"Tests missing": label, "People": rules.share(people, len(cohort))})
 if len(common) < len(patterns):
@@ -261,7 +269,7 @@ for test, absent in missing.items():
     if all(
         rules.enough(side.sum(), lost[side].sum()) and lost[side].any() for side in sides.values()
     ):
-        row, samples = {"Test": readable(test)}, []
+        row, samples = {"Test": meaning.title(test, unit=False)}, []
         for name, side in sides.items():
             share = metrics.observed_risk(cohort["duration"][side], lost[side], horizon.time)
             row[name] = rules.percent(share, side.sum(), lost[side].sum())

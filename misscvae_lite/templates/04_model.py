@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from misscvae_lite import metrics
-from misscvae_lite.data.names import readable
 from misscvae_lite.report import groups, style
 from misscvae_lite.report.cells import words
 from misscvae_lite.report.figure import Figure
@@ -24,7 +23,7 @@ from misscvae_lite.report.workspace import Workspace
 study = Workspace(study_file, section="The final model")
 X, y, rules = study.cohort.X, study.cohort.y, study.rules
 horizon, had = study.main.horizon, y["event"] == 1
-names = {name: readable(name, study.cohort.units.get(name)) for name in X}
+names = {name: study.cohort.known.title(name) for name in X}
 
 model, cox = study.fitted("misscvae"), study.fitted("spline_cox")
 model.save(study.private / "model")
@@ -39,12 +38,12 @@ cox.save(study.private / "model_cox")
 settings = {name: value for name, value in model.get_params().items() if name != "verbose"}
 vouched = ", ".join(study.analysis.known_at_start)
 people, events = rules.count(len(y)), rules.count(had.sum())
-card = {
+card = model.meaning_.account() | {  # the outcome, what censors, and who is in and out
     "Output": f"The probability of the outcome by a given time, in {study.time_unit} from the "
     "start of follow-up. No threshold for action is built in.",
     "Fitted to": words("The whole cohort: {} people, of whom {} had the outcome. ", people, events)
     + "Events were not resampled or reweighted. It has no test set of its own.",
-    "Predictors": f"These, with no selection: {', '.join(names.values())}. One that is the same in "
+    "Predictors": f"These, with no selection: {'; '.join(names.values())}. One that is the same in "
     "all but a few people has no effect.",
     "Leakage check": "No predictor, or its missingness, was found to give the outcome away"
     + (f", leaving aside those that the authors vouch for: {vouched}." if vouched else "."),

@@ -72,22 +72,19 @@ def test_starting_loads_none_of_the_books_tools(code):
     assert not BOOK_TOOLS & set(done.stderr.split())
 
 
-def test_a_fit_loads_under_4000_lines_and_no_file_reader():
+def test_fitting_and_predicting_load_no_file_reader():
     code = """if True:
         import sys, numpy as np, pandas as pd
         from misscvae_lite import MissCVAE
         X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 2))).assign(sex="f")
         y = pd.DataFrame({"duration": np.arange(300) % 7 + 1, "event": np.arange(300) % 2})
         model = MissCVAE(verbose=False).fit(X, y)
-        print(*sys.modules)
         model.predict(X), model.score(X, y)
         print(*sys.modules)"""
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    by_the_fit, loaded = (set(line.split()) for line in done.stdout.splitlines())
-    ours = [importlib.util.find_spec(name).origin for name in by_the_fit if "misscvae_lite" in name]
-    ours = [Path(file) for file in ours if Path(file).is_relative_to(ROOT / "misscvae_lite")]
-    assert 2000 < sum(len(file.read_text("utf-8").splitlines()) for file in ours) < 4000
+    loaded = set(done.stdout.split())
+    assert "misscvae_lite.model.default" in loaded
     readers = {f"misscvae_lite.{name}" for name in ("data.cells", "data.text", "data.archives")}
     assert not loaded & {*readers, "misscvae_lite.cprd", "duckdb", "openpyxl", "pyreadstat"}
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misscvae_lite.cprd import write_cohort
-from misscvae_lite.cprd.units import unit_key
+from misscvae_lite.data.units import unit_key
 
 CASES = Path(__file__).with_name("cases")
 INDEX = date(2010, 4, 3)

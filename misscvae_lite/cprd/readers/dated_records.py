@@ -12,10 +12,10 @@ from misscvae_lite.cprd.readers.opening import open_tables
 from misscvae_lite.cprd.readers.records import CATEGORY, DATE, RESULT, Fields, Loader, next_row
 from misscvae_lite.cprd.readers.scan import BLANK, Scan, Scanner, literal
 from misscvae_lite.cprd.readers.spellings import Convert
-from misscvae_lite.cprd.units import is_unit
 from misscvae_lite.data import values
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.settings import Location, Names, Section
+from misscvae_lite.data.units import is_unit
 
 # How a heading may end, in order of preference.
 ENDINGS = {

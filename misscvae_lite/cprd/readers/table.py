@@ -52,7 +52,9 @@ def read(study: "Study", data: Table) -> Patients:
     named = [data.duration, data.event]
     risks = read_percentages(data.path, said.risk_scales, named, data.missing, data.sheet)
     roles = data.model_copy(update={"categorical": [*data.categorical, *risks]})  # as text, first
-    patients = read_patients(data.path, roles, numbers, said.known_at_start, aside)
+    patients = read_patients(
+        data.path, roles, numbers, said.known_at_start, aside, study.dictionary
+    )
     table, meaning = patients.table.assign(**risks), patients.meaning
     for name in table.columns.intersection(["duration", "event", *["row"] * (not data.id)]):
         raise ValueError(f"{study.file}: data.drop: add '{name}', which is not the study's {name}.")

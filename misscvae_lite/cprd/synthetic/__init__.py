@@ -1,6 +1,7 @@
 """Write made-up lives as an extract of CPRD Aurum or GOLD, with the dirt of a real one."""
 
 import os
+import shutil
 import zipfile
 from pathlib import Path
 from typing import Literal
@@ -26,6 +27,7 @@ def write_synthetic_extract(
 ) -> pd.DataFrame:
     """Write `extract/` and `codelists/` into `folder`, and return the true cohort of cvd.yml.
 
+    It also writes `dictionary.csv`, which labels the codelists, unless there is one.
     Every patient, code and effect is made up. The extract is rich in older people with diabetes.
     A seed gives the same lives in either `format`, and the codelists serve both.
     """
@@ -52,6 +54,9 @@ def write_synthetic_extract(
                 _write_parts(table, stem, 3 if name in IN_THREE_PARTS else 1)
             for name, table in recording.linked(made.people, rng).items():
                 _write(table, extract / "Linked" / f"{name}_{number}.txt")
+    if not (dictionary := Path(folder, "dictionary.csv")).exists():
+        with atomic_path(dictionary) as scratch:
+            shutil.copyfile(Path(__file__).with_name(dictionary.name), scratch)
     return pd.concat(cohorts, ignore_index=True)
 
 

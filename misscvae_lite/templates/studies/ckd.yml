@@ -2,6 +2,7 @@
 # It runs on the synthetic extract beside it, whose codes are made up. For a real study, point
 # `data` at your own extract and codelists. Paths start from this file.
 title: Chronic kidney disease in people with two or more conditions
+dictionary: dictionary.csv    # what the report and the calculator call each name used below
 data:
   format: aurum
   path: extract

@@ -2,6 +2,7 @@
 # It runs on the synthetic extract beside it, whose codes are made up. For a real study, point
 # `data` at your own extract and codelists. Paths start from this file.
 title: A first cardiovascular event in people who do not take a statin
+dictionary: dictionary.csv    # what the report and the calculator call each name used below
 data:
   format: aurum
   path: extract

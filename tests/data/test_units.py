@@ -1,6 +1,6 @@
 import pytest
 
-from misscvae_lite.cprd.units import conversions, unit_key
+from misscvae_lite.data.units import conversions, unit_key
 
 SYNONYMS = [
     ["", ".", "(Unknown)", "No unit"],
