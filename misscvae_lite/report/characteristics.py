@@ -160,10 +160,14 @@ def table_one(study: Workspace, by: Mapping[str, Any] | None = None) -> Table:
     )
     if NOT_RECORDED in {row["Level"] for row in rows}:
         caption += " A median is of those for whom the value was recorded."
-    unnamed = [n for n, x in cohort.X.items() if not (rules.is_measured(x) or rules.may_print(x))]
+    unnamed = [
+        cohort.known.title(name)
+        for name in cohort.predictors
+        if not (rules.is_measured(table[name]) or rules.may_print(table[name]))
+    ]
     if unnamed:
         caption += (
-            f" The release withholds the labels of {', '.join(map(cohort.known.title, unnamed))}, since the "
+            f" The release withholds the labels of {', '.join(unnamed)}, since the "
             "study file does not list them under analysis.print_labels."
         )
     return Table("characteristics", "Characteristics", caption, rows)

@@ -37,10 +37,16 @@ def models_codes(path: Path, roles: Roles, model: SurvivalEstimator) -> dict[str
     if as_in_training == as_they_stand:
         return codes | as_they_stand
 
+    if 1 not in as_in_training.values():
+        raise Refusal(
+            lambda say: (
+                f"{path}: column {roles.event!r}, read as it was in training, holds no outcome, "
+                "but only censoring or competing events. If here 0 is censoring and 1 the "
+                f"outcome, {say.recoding(as_they_stand)}. Code any competing events too."
+            )
+        )
     if plain(roles.event) != plain(meaning.event):
         doubt = f"the model's column {meaning.event!r} was recoded, and this one has another name"
-    elif 1 not in as_in_training.values():
-        doubt = "read as in training, it holds no outcome, but only censoring or competing events"
     elif _fit_of(as_they_stand, path, roles, model) > _fit_of(codes, path, roles, model):
         doubt = "it was recoded in training, but here it fits the model better as it stands"
     else:

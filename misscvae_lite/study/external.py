@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from misscvae_lite.baselines import load_model, method_name
 from misscvae_lite.cprd import Cohort
-from misscvae_lite.data.units import unit_key
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.data.profile import Profile
+from misscvae_lite.data.units import unit_key
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.study.cohorts import only_predictors
 from misscvae_lite.study.fitting import Curves, Times, adapt, predict_curves
