@@ -77,11 +77,10 @@ model = MissCVAE(random_state=seed, verbose=False).fit(X_train, y_train)
 # ## Predict
 #
 # `predict_table` gives each patient's risk by the times that you choose, with a note on anything
-# unusual in their record. The model also warns of values far outside those in training. A few
-# patients this ill do have them, so we read the notes and silence that warning.
+# unusual in their record. A few patients this ill have a value outside the range seen in training.
+# The model counts it as the nearest end of that range, and the note says so.
 
 # %%
-warnings.filterwarnings("ignore", message=".* far outside its values in training")
 risks = model.predict_table(X_test, [horizon])
 table(risks.sort_values("note", key=lambda note: note.str.len()).iloc[[0, 1, -1]], digits=2)
 
@@ -142,10 +141,11 @@ curves = {
     "misscvae": survival,
 }
 scored = pd.DataFrame({name: scores(each) for name, each in curves.items()}).T
-table(scored.rename(index=style.NAMES), caption="Scores on the test patients.")
+scored = table(scored.rename(index=style.NAMES), caption="Scores on the test patients.")
 
 # %% tags=["prose"]
-from_average, from_cox, _ = scored.loc["misscvae", "IBS"] / scored["IBS"] - 1
+change = scored.loc["MissCVAE (default)", "IBS"] / scored["IBS"] - 1
+from_average, from_cox = change["Kaplan-Meier"], change["Spline Cox"]
 claim(
     from_average < -0.15 and abs(from_cox) < -from_average / 3,
     f"""Our default's Brier score is {-from_average:.0%} below Kaplan-Meier's, and differs from the

@@ -62,7 +62,8 @@ def pattern_of(X):
 patterns = pattern_of(train.X)
 four = [patterns.eq(wanted).idxmax() for wanted in ("1111", "1010", "0000", "1101")]
 records = to_clinical_units(train.X.loc[four]).assign(pattern=patterns)
-records.index, records.columns = list("ABCD"), ["Age", "SBP", "HbA1c", "eGFR", "CRP", "Pattern"]
+headings = {"age": "Age", "sbp": "SBP", "hba1c": "HbA1c", "egfr": "eGFR", "crp": "CRP"}
+records = records.rename(columns=headings | {"pattern": "Pattern"}).set_axis(list("ABCD"))
 table(records, "Four synthetic patients. A dash is a missing value.", digits=0)
 
 # %% [markdown]
@@ -125,11 +126,13 @@ groups = {
     "Untested: true, but never seen": actual[untested],
     "Untested: imputed": imputed[untested],
 }
-egfr = pd.DataFrame(groups).agg(["mean", "std"]).T.set_axis(["Mean", "SD"], axis=1)
-table(egfr, "eGFR (mL/min/1.73 m²).", digits=1)
+egfr = pd.DataFrame({"Mean": pd.DataFrame(groups).mean(), "SD": pd.DataFrame(groups).std()})
+egfr = table(egfr, "eGFR (mL/min/1.73 m²).", digits=1)
 
 # %% tags=["prose"]
-recorded, true, filled = egfr["Mean"]
+recorded = egfr.loc["Tested: recorded", "Mean"]
+true = egfr.loc["Untested: true, but never seen", "Mean"]
+filled = egfr.loc["Untested: imputed", "Mean"]
 claim(
     true - filled > 0.6 * (true - recorded) > 0,
     "The untested have better kidneys than the tested, and imputation misses most of that.",

@@ -149,12 +149,13 @@ def prevalences(people):
 
 # %%
 prevalence = pd.DataFrame({name: prevalences(people) for name, people in clinics.items()}).T
-table(prevalence, "Prevalence of an abnormal result (%).", digits=1)
+prevalence = table(prevalence, "Prevalence of an abnormal result (%).", digits=1)
 
 # %% tags=["prose"]
-bias = prevalence.drop(columns="Truth").sub(prevalence["Truth"], axis=0).abs()
+right = prevalence.sub(prevalence["Truth"], axis=0).abs() < 1e-9
 claim(
-    (bias < 1e-9).to_numpy().tolist() == [[1, 1], [0, 1], [0, 0], [0, 0]],
+    set(right.index[right["Complete cases"]]) == {"Lottery"}
+    and set(right.index[right["Imputed"]]) == {"Lottery", "By age"},
     "Here complete cases need MCAR, and imputation needs MAR. Under MNAR both are wrong.",
 )
 
@@ -180,7 +181,8 @@ claim(
 # %%
 best = {name: fit(people, ["old", "result"]) for name, people in clinics.items()}
 older = pd.DataFrame({name: 100 * risks.loc[1] for name, risks in best.items()}).T
-table(older.rename_axis(columns=None), "The best prediction for an older patient (%).", digits=1)
+older = older.rename_axis(columns=None)
+older = table(older, "The best prediction for an older patient (%).", digits=1)
 
 # %% [markdown]
 # You can check the last column by hand. Unless testing depends on the result itself, if a share $f$
@@ -248,11 +250,12 @@ for name, value in {"The mean": average, "An absurd 99": 99, "Normal (0)": 0}.it
         "Logistic + indicator": distance(logistic(filled, [*inputs, "tested"]), people),
     }
 errors = pd.DataFrame(errors).T.rename_axis("Fill")
-table(errors, "Distance from the best prediction (points).", digits=1)
+errors = table(errors, "Distance from the best prediction (points).", digits=1)
 
 # %% tags=["prose"]
+flexible = errors["Flexible model"]
 claim(
-    np.allclose(errors["Flexible model"].iloc[:2], 0) and errors["Flexible model"].iloc[2] > 1,
+    np.allclose(flexible[["The mean", "An absurd 99"]], 0) and flexible["Normal (0)"] > 1,
     """The flexible model is exactly optimal after the mean, and after an absurd value. It fails
     only when the fill is a result that real patients have, which merges two groups.""",
 )
@@ -323,19 +326,24 @@ def score(risk, people):
 
 
 scores = pd.DataFrame({name: score(*use) for name, use in uses.items()}).T
-table(scores, "O/E is observed over expected risk, ideally 1.")
+scores = table(scores, "O/E is observed over expected risk, ideally 1.")
 
 # %% tags=["prose"]
-leaky, proper, swapped, crude, floor = scores["Brier score"]
+brier = scores["Brier score"]
 claim(
-    leaky < floor - 0.002 and np.isclose(proper, floor),
+    brier["True model, imputing with the outcome"] < brier["The best possible"] - 0.002
+    and np.isclose(brier["True model, imputing without it"], brier["The best possible"]),
     "The first row beats the best possible score, and the second equals it.",
 )
 
 # %% tags=["prose"]
+swapped = scores.loc["True model, assuming normal"]
+crude = scores.loc["Crude model, assuming normal"]
 claim(
-    swapped > crude and scores["O/E"].iloc[2] > 1.1 and np.isclose(scores["O/E"].iloc[3], 1),
-    f"""Given a shortcut at deployment, the true model sees {scores["O/E"].iloc[2] - 1:.0%} more
+    swapped["Brier score"] > crude["Brier score"]
+    and swapped["O/E"] > 1.1
+    and np.isclose(crude["O/E"], 1),
+    f"""Given a shortcut at deployment, the true model sees {swapped["O/E"] - 1:.0%} more
     illness than it expects. It scores worse than the crude model that was developed with that
     shortcut.""",
 )

@@ -285,10 +285,12 @@ curves = {
 }
 truth = data.test.true_survival(times)
 ise = pd.Series({k: metrics.integrated_squared_error(c, truth, times) for k, c in curves.items()})
-table(ise.rename(style.NAMES).to_frame("ISE"), "One small run on unseen patterns.")
+ise = table(ise.rename(style.NAMES).to_frame("ISE"), "One small run on unseen patterns.")
 
 # %% tags=["prose"]
-_, cox, paper, _ = (ise.iloc[-1] - ise) / (ise.iloc[-1] - ise["floor"])
+gain = ise.loc["Best without the tests", "ISE"] - ise["ISE"]
+share = gain / gain["Best possible (Bayes floor)"]
+cox, paper = share["Cox with indicators"], share["MissCVAE (paper)"]
 claim(
     min(cox, paper) > 0.6,
     f"""Both work. The paper's model gains {paper:.0%} of what the tests can offer, and the Cox
@@ -315,11 +317,12 @@ claim(
 cumulative_hazard = pd.Series([0.05, 0.2, 3.0], index=["Early", "Later", "Very late"])
 risks = pd.DataFrame({z: 100 * -np.expm1(-cumulative_hazard * np.exp(z)) for z in (-1, 0, 1)})
 toy = pd.DataFrame({"Plugged in": risks[0], "Averaged": (risks[-1] + risks[1]) / 2})
-table(toy, "Risk (%).", digits=1)
+toy = table(toy, "Risk (%).", digits=1)
 
 # %% tags=["prose"]
+error = toy["Plugged in"] - toy["Averaged"]
 claim(
-    list(toy["Plugged in"] < toy["Averaged"]) == [True, True, False],
+    error[["Early", "Later"]].max() < 0 < error["Very late"],
     "Here plugging in understates low risks and overstates high ones.",
 )
 

@@ -194,8 +194,7 @@ def elbo(network, m, t=t, **weights):
 # %%
 masks = {code: np.array([c == "1" for c in code]) for code in ["111", "110", "010", "000"]}
 rows = {code: {"Exact": exact(m), "ELBO": elbo(linear_network(m), m)} for code, m in masks.items()}
-check = pd.DataFrame(rows).T.rename_axis("Mask")
-table(check, "Log-likelihoods.")
+check = table(pd.DataFrame(rows).T.rename_axis("Mask"), "Log-likelihoods.")
 m = masks["110"]  # from here on
 
 # %% tags=["prose"]
@@ -265,12 +264,13 @@ encoders = {
     "Posterior given the record": [0, 1, shortfall([0, 1])],
 }
 encoders = pd.DataFrame(encoders, index=["Shift", "Width", "Shortfall"]).T
-table(encoders, "Encoders that are blind to the outcome.", digits=2)
+encoders = table(encoders, "Encoders that are blind to the outcome.", digits=2)
 
 # %% tags=["prose"]
-searched, derived, naive = encoders.to_numpy()
+searched, naive = encoders.loc["Best, by search"], encoders.loc["Posterior given the record"]
 claim(
-    np.allclose(searched, derived, atol=0.02) and naive[2] > searched[2] + 0.1,
+    np.allclose(searched, encoders.loc["Best, by the formula"], atol=0.02)
+    and naive["Shortfall"] > searched["Shortfall"] + 0.1,
     "The search finds the narrower encoder, and even that leaves a shortfall.",
 )
 
@@ -331,10 +331,10 @@ gains = {
     "The observed values": values_gain,
     "The outcome": ignorant - informed,
 }
-table(pd.Series(gains, name="Nats per patient"), digits=2)
+gains = table(pd.Series(gains, name="Nats per patient"), digits=2)["Nats per patient"]
 
 # %% tags=["prose"]
-share = gains["The outcome"] / sum(gains.values())
+share = gains["The outcome"] / gains.sum()
 claim(share < 0.1, f"The outcome, which is all that we care about, offers only {share:.0%}.")
 
 # %% [markdown]

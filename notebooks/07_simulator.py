@@ -70,7 +70,7 @@ overview = {
     "Observed": patients.X.notna().mean(),
 }
 table(
-    pd.DataFrame(overview).set_axis(list(columns["label"])),
+    pd.DataFrame(overview).rename(index=columns["label"]).rename_axis(None),
     "The synthetic predictors. Hazard ratios are per standard deviation (SD).",
     digits=2,
     formats={"Observed": "{:.0%}"},
@@ -260,18 +260,21 @@ ise = pd.Series({k: metrics.integrated_squared_error(c, truth, times) for k, c i
 floor = ise["+ the results"]
 
 # %% tags=["prose"]
-table(
-    pd.DataFrame({"Our best ISE": ise, "The paper's ISE": [0.512, 0.374, 0.158, np.nan]}),
+published = {"Complete columns": 0.512, "+ the mask": 0.374, "+ the results": 0.158}
+compared = table(
+    pd.DataFrame({"Our best ISE": ise, "The paper's ISE": published}, index=ise.index),
     "The paper's figures are for CW, CW + M and its own model, in scenario A of its Table 2. The "
     "likeness is by design, and is no evidence for the paper.",
 )
 
 # %% tags=["prose"]
-neither, mask_only, _, results_only = ise
+ours = compared["Our best ISE"]
+alone = ours["Complete columns"] - ours["+ the mask"]
+with_results = ours["Results, ignoring the mask"] - ours["+ the results"]
 claim(
-    neither - mask_only > 2 * (results_only - floor) > 0.02,
-    f"""Without results, the mask lowers the error by {neither - mask_only:.3f}. With them it is
-    worth less, but still {results_only - floor:.3f}.""",
+    alone > 2 * with_results > 0.02,
+    f"""Without results, the mask lowers the error by {alone:.3f}. With them it is
+    worth less, but still {with_results:.3f}.""",
 )
 
 # %% [markdown]

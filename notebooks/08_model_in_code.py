@@ -411,13 +411,15 @@ def explained(z, target):
 hidden = test.latent.assign(risk=np.log(-np.log(truth[:, -1])))  # log hazard ratio + a constant
 embeddings["Both"] = np.hstack([z_m, z_x])
 r2 = pd.DataFrame({k: {n: explained(z, hidden[k]) for n, z in embeddings.items()} for k in hidden})
-table(r2.rename(columns=str.capitalize), "Share of variance explained.", digits=2)
+r2 = table(r2.rename(columns=str.capitalize), "Share of variance explained.", digits=2)
 
 # %% tags=["prose"]
-by_mask, by_values, by_both = r2["risk"]
+of_risk, of_health = r2["Risk"], r2.loc["Mask embedding", "Health"]
 claim(
-    r2["health"].iloc[0] > 0.25 and by_values > by_mask + 0.2 and by_both < by_values + 0.1,
-    f"""Without any result, the mask embedding explains {r2["health"].iloc[0]:.0%} of health. Yet
+    of_health > 0.25
+    and of_risk["Value embedding"] > of_risk["Mask embedding"] + 0.2
+    and of_risk["Both"] < of_risk["Value embedding"] + 0.1,
+    f"""Without any result, the mask embedding explains {of_health:.0%} of health. Yet
     for risk it adds little to the value embedding.""",
 )
 

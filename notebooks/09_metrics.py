@@ -131,12 +131,14 @@ contenders["Best, hazards doubled"] = best**2
 contenders["Best, in yearly steps"] = best[:, (np.arange(101) + 2) // 5 * 5]
 results = pd.DataFrame({name: scores(curves) for name, curves in contenders.items()}).T
 results["ISE"] = [metrics.integrated_squared_error(c, truth, times) for c in contenders.values()]
-table(results, "Higher concordance is better. For the other four, lower is better.")
+results = table(results, "Higher concordance is better. For the other four, lower is better.")
 
 # %% tags=["prose"]
-_, good, blind, _, doubled, stepped = (row for _, row in results.iterrows())
+good, blind = results.loc["Best from the record"], results.loc["Best without tests"]
+doubled, stepped = results.loc["Best, hazards doubled"], results.loc["Best, in yearly steps"]
+losses = results.assign(Concordance=-results["Concordance"])
 claim(
-    (results.head(4).diff().dropna() * [-1, 1, 1, 1, 1] > 0).all(axis=None),
+    (losses.head(4).diff().dropna() > 0).all(axis=None),
     f"""All five put the first four rows in order. Losing every test multiplies the ISE by
     {blind["ISE"] / good["ISE"]:.1f}, but raises the IBS by just
     {blind["IBS"] / good["IBS"] - 1:.0%}. Most of the IBS is luck, so its third decimal matters.""",
@@ -189,10 +191,10 @@ preferred = {}
 for name, y in {"Censored alike": alike, "Censored unequally": unequal}.items():
     swept = pd.DataFrame([scores(scaled(factor), y) for factor in factors], index=factors)
     preferred[name] = (swept * [-1, 1, 1, 1]).idxmin()
-table(pd.DataFrame(preferred), "The factor that scores best. The truth is 1.", digits=2)
+preferred = table(pd.DataFrame(preferred), "The factor that scores best. The truth is 1.", digits=2)
 
 # %% tags=["prose"]
-fair, unfair = preferred.values()
+fair, unfair = preferred["Censored alike"], preferred["Censored unequally"]
 claim(
     fair["Concordance"] < 0.9
     and (fair.drop("Concordance") == 1).all()
@@ -238,12 +240,14 @@ weighted = {
     "One curve of censoring": judge(risk, lost),
     "Censoring given age": judge(risk, lost, pd.DataFrame({"age": age})),
 }
-table(pd.DataFrame(weighted).T, "The same true risks, scored three ways.")
+weighted = table(pd.DataFrame(weighted).T, "The same true risks, scored three ways.")
 
 # %% tags=["prose"]
-full, marginal, given_age = weighted.values()
 claim(
-    marginal["O/E"] < 0.92 and np.allclose(given_age, full, rtol=0.03),
+    weighted.loc["One curve of censoring", "O/E"] < 0.92
+    and np.allclose(
+        weighted.loc["Censoring given age"], weighted.loc["Nobody censored"], rtol=0.03
+    ),
     "One curve makes true risks look too high. Given age, every score is within 3% of its "
     "uncensored value.",
 )
@@ -267,11 +271,12 @@ gamed = {
     name: {"Truth": judge(risk, closed, x)["Brier"], "Tripled": judge(tripled, closed, x)["Brier"]}
     for name, x in {"One curve of censoring": None, "Given the predictors": X}.items()
 }
-table(pd.DataFrame(gamed).T, "Brier scores at five years.")
+gamed = table(pd.DataFrame(gamed).T, "Brier scores at five years.")
 scored = metrics.fit_censoring(*closed, X, horizon=5).observable(5)
 
 # %% tags=["prose"]
-naive, mended = (row["Tripled"] / row["Truth"] for row in gamed.values())
+ratio = gamed["Tripled"] / gamed["Truth"]
+naive, mended = ratio["One curve of censoring"], ratio["Given the predictors"]
 claim(
     naive < 0.97 and mended > 0.999 and np.mean(scored != late) > 0.99,
     f"""The wrong model's lead is gone. The score describes the {scored.mean():.0%} of patients who
@@ -321,11 +326,14 @@ coverage = pd.Series(name="Coverage (%)", dtype=float)
 for name, design in designs.items():
     _, low, high = np.array([study(2000, *design) for _ in range(n_studies)]).T
     coverage[name] = 100 * np.mean((low < true_difference) & (true_difference < high))
-table(coverage, f"Intervals that hold the truth, in {n_studies} studies of 2,000.", digits=0)
+shown = table(
+    coverage, f"Intervals that hold the truth, in {n_studies} studies of 2,000.", digits=0
+)
 
 # %% tags=["prose"]
+held = shown["Coverage (%)"]
 claim(
-    coverage.iloc[[0, 2]].min() > 87 and coverage.iloc[1] < 80,
+    held[["Unrelated patients", "Six practices, named"]].min() > 87 and held["Six practices"] < 80,
     "Ignoring the practices makes the interval far too narrow. Naming even six nearly mends it.",
 )
 

@@ -71,7 +71,7 @@ learners = {"Network": Network, "Cox": Cox, "Spline Cox": SplineCox}
 
 
 def error(model):
-    model = model.fit(data.train.X, data.train.y).trusting(*data.test.X)  # no warnings
+    model = model.fit(data.train.X, data.train.y)
     curves = model.predict_survival_function(data.test.X, times)
     return metrics.integrated_squared_error(curves, data.test.true_survival(times), times)
 
@@ -116,19 +116,21 @@ ratio["Share predicted"] = by_seed(in_a, "predicted").mean()
 
 # %% tags=["prose"]
 say(origin(RESULTS / "simulation.csv"))
-partial = ["complete_cases", "pattern_submodels"]
-table(
-    named(ratio.loc[[*partial, "sharing_submodels", "mim", "cox"]]),
+shown = table(
+    named(ratio.loc[["complete_cases", "pattern_submodels", "sharing_submodels", "mim", "cox"]]),
     "ISE over the floor in scenario A, in two groups of patients.",
     digits=2,
     formats={"Share predicted": "{:.0%}"},
 )
 
 # %% tags=["prose"]
+complete = shown.loc["Complete cases, then network"]
+submodels = shown.loc["Pattern submodels (Cox)"]
+indicators = shown.loc[["Indicators, then network", "Cox with indicators"]].max()
 claim(
-    ratio.loc[partial, "Share predicted"].max() < 0.5
-    and ratio["Complete records"][["complete_cases", "mim", "cox"]].idxmax() == "complete_cases"
-    and ratio["Common patterns"][["pattern_submodels", "mim", "cox"]].idxmax() == partial[1],
+    max(complete["Share predicted"], submodels["Share predicted"]) < 0.5
+    and complete["Complete records"] > indicators["Complete records"]
+    and submodels["Common patterns"] > indicators["Common patterns"],
     """The first two refuse most patients, and each loses to indicators over the patients whom it
     does predict. The next chapters leave them out.""",
 )
@@ -150,7 +152,7 @@ claim(
 # %% tags=["prose"]
 records = {name: json.loads((RESULTS / f"{name}.json").read_text("utf-8")) for name in TABLES}
 cost = pd.DataFrame(records).T.rename_axis("Stored table")
-table(
+cost = table(
     pd.DataFrame(
         {"Largest cohort": cost["rows"], "CPU minutes": cost["cpu_seconds"].astype(int) / 60}
     ),
@@ -162,9 +164,10 @@ table(
 table_2 = stored.query(f"method in {TABLE_2} and scenario in ['A', 'B', 'C']")
 minutes = table_2["seconds"].sum() / 60
 claim(
-    minutes / 2 < 45,
-    f"""The {len(table_2)} fits that repeat the paper's Table 2 took {minutes:.0f} CPU minutes, so
-    two cores need under three quarters of an hour.""",
+    minutes < cost.loc["simulation", "CPU minutes"] and minutes / 2 < 45,
+    f"""The {len(table_2)} fits that repeat the paper's Table 2 took {minutes:.0f} of the
+    {cost.loc["simulation", "CPU minutes"]:.0f} CPU minutes of `simulation`, so two cores need under
+    three quarters of an hour for them.""",
 )
 
 # %% [markdown]
@@ -181,7 +184,7 @@ claim(
 
 # %% tags=["solution"]
 mice = Network(missing="mice_outcome", n_networks=2).fit(data.train.X, data.train.y)
-mice, patients = mice.trusting(*data.test.X), data.test.X
+patients = data.test.X
 alone = mice.predict_survival_function(patients.head(1), [10])[0, 0]
 among = mice.predict_survival_function(patients.join(data.test.y), [10])[0, 0]
 claim(

@@ -45,7 +45,7 @@ style.use()
 #
 # One run of the experiment draws a cohort, fits one of [the methods](10_baselines.ipynb), and
 # scores its curves for the test patients. Each method holds out its own validation patients from
-# those that it is given. `trusting` tells it that the test patients may really differ from them.
+# those that it is given.
 
 
 # %%
@@ -53,7 +53,7 @@ def experiment(name, method, n, seed):
     data = scenario(name, n, seed)
     X = pd.concat([data.train.X, data.validation.X], ignore_index=True)
     y = pd.concat([data.train.y, data.validation.y], ignore_index=True)
-    model = make_method(method, seed).fit(X, y).trusting(*X)
+    model = make_method(method, seed).fit(X, y)
     return five_scores(model.predict_survival_function(data.test.X, TIMES), data.test)
 
 
@@ -137,15 +137,18 @@ claim(
 # Real data have no true curves, so only the first four scores would be available.
 
 # %% tags=["prose"]
+shown = {}
 for name, rows in {"A": in_a, "B": in_b}.items():
-    table(mean_scores(rows[rows["method"].isin(TABLE_2)]), f"Scenario {name}.")
+    scores = mean_scores(rows).loc[[style.NAMES[method] for method in (*TABLE_2, "floor")]]
+    shown[name] = table(scores, f"Scenario {name}.")
 
 # %% tags=["prose"]
-concordance = by_seed(in_a, "concordance").mean()
+imputed = shown["A"].loc["Mean imputation, then network", "Concordance"]
+best = shown["A"].loc["Best possible (Bayes floor)", "Concordance"]
 claim(
-    concordance["floor"] - concordance["mean"] < 0.02,
+    0 < best - imputed < 0.02,
     f"""Hardly. From mean imputation to the best possible prediction, concordance in scenario A
-    rises only from {concordance["mean"]:.3f} to {concordance["floor"]:.3f}. Similar scores can hide
+    rises only from {imputed:.3f} to {best:.3f}. Similar scores can hide
     different curves for individual patients.""",
 )
 
@@ -193,8 +196,8 @@ claim(
 # %% tags=["solution"]
 trials = pd.read_csv(RESULTS / "minus_one.csv").query("scenario == 'B' and blood_tests == 4")
 errors = trials.groupby("variant", sort=False)["ise"].mean()
-four = errors.drop("floor") / errors["floor"]
-table(four.rename("ISE over the floor").rename_axis("Placeholder, and change"), digits=1)
+four = (errors.drop("floor") / errors["floor"]).rename("ISE over the floor")
+four = table(four.rename_axis("Placeholder, and change"), digits=1)["ISE over the floor"]
 far, near, middle = four[[f"{fill}, indicators" for fill in ("-1", "lowest value", "mean")]]
 claim(
     four[["-1, standardised", "-1, improved training"]].min() > 4

@@ -51,7 +51,7 @@ def experiment(method, shift, n, seed):
     data = scenario("C", n, seed, shift)
     X = pd.concat([data.train.X, data.validation.X], ignore_index=True)
     y = pd.concat([data.train.y, data.validation.y], ignore_index=True)
-    model = make_method(method, seed).fit(X, y).trusting(*X)
+    model = make_method(method, seed).fit(X, y)
     return five_scores(model.predict_survival_function(data.test.X, TIMES), data.test)
 
 
@@ -79,14 +79,16 @@ figure(
     "intervals.",
     alt="Errors with and without the shift. Mean and regression imputation hardly move.",
 )
-table(mean_scores(results.query(f"scenario == 'C' and method in {TABLE_2}")), "Scenario C.")
+scores = mean_scores(results.query(f"scenario == 'C' and method in {TABLE_2}"))
+scores["ISE over the floor"] = c.mean().rename(style.NAMES)
+scores = table(scores, "Scenario C.", formats={"ISE over the floor": "{:.2f}"})
 
 # %% tags=["prose"]
-ratio = c.mean()
+benchmarks = scores.loc[[style.NAMES[method] for method in BENCHMARKS], "ISE over the floor"]
 claim(
-    ratio[list(BENCHMARKS)].idxmin() == "mim" and beats(c, "mim", "ri"),
-    f"""Indicators remain the best benchmark, with {ratio["mim"]:.2f} times the floor's error,
-    against {ratio["ri"]:.2f} for regression imputation.""",
+    benchmarks.idxmin() == "Indicators, then network" and beats(c, "mim", "ri"),
+    f"""Indicators remain the best benchmark, with {benchmarks.min():.2f} times the floor's error,
+    against {benchmarks["Regression imputation, then network"]:.2f} for regression imputation.""",
 )
 
 # %% [markdown]
@@ -106,10 +108,11 @@ claim(
 )
 
 # %% tags=["prose"]
+piecewise, paper = c["mim_improved"].mean(), scores.loc["MissCVAE (paper)", "ISE over the floor"]
 claim(
-    ratio["mim_improved"] < ratio["misscvae_paper"],
-    f"""As before, the piecewise network with indicators ({ratio["mim_improved"]:.2f}) is
-    ahead of the paper's model ({ratio["misscvae_paper"]:.2f}).""",
+    piecewise < paper,
+    f"""As before, the piecewise network with indicators ({piecewise:.2f}) is ahead of the paper's
+    model ({paper:.2f}).""",
 )
 
 # %% [markdown]
@@ -227,6 +230,6 @@ claim(
 
 # %% tags=["solution"]
 claim(
-    loss["cw"].abs().max() < 0.001 and ratio[list(BENCHMARKS)].idxmax() == "cw",
+    loss["cw"].abs().max() < 0.001 and benchmarks.idxmax() == "Complete predictors, then network",
     "Complete predictors, which ignores every test. It is perfectly robust, and the worst of all.",
 )

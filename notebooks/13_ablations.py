@@ -53,17 +53,17 @@ def experiment(change, n, seed):
     data = scenario("A", n, seed)
     X = pd.concat([data.train.X, data.validation.X], ignore_index=True)
     y = pd.concat([data.train.y, data.validation.y], ignore_index=True)
-    model = PaperMissCVAE(**change, random_state=seed, verbose=False).fit(X, y).trusting(*X)
+    model = PaperMissCVAE(**change, random_state=seed, verbose=False).fit(X, y)
     return five_scores(model.predict_survival_function(data.test.X, TIMES), data.test)
 
 
 live = run_each(experiment, keep_in, change=changes.values(), n=[n_patients], seed=seeds)
-live["method"] = np.repeat(list(changes), len(seeds))
-table(mean_scores(live), f"**Live run:** {n_patients:,} synthetic patients.")
+names = {str(change): name for name, change in changes.items()}
+live["method"] = live["change"].map(str).map(names)
+scores = table(mean_scores(live), f"**Live run:** {n_patients:,} synthetic patients.")
 
 # %% tags=["prose"]
-errors = live.groupby("method")["ise"].mean()
-rise = errors / errors["unchanged"] - 1
+rise = scores["ISE"] / scores.loc["unchanged", "ISE"] - 1
 say(f"The worst variant here, with {rise.max():.0%} more error, is *{rise.idxmax()}*.")
 
 # %% [markdown]
@@ -124,16 +124,21 @@ claim(
 # directly. Scenario D has curved effects, and E has fifty predictors.
 
 # %%
-pair = ["embedding alone, learned encoder", "embedding alone, exact encoder"]
+rows = {
+    "embedding alone, learned encoder": "Learned encoder",
+    "embedding alone, exact encoder": "Exact encoder",
+    "unchanged": "misscvae",
+}
 ratios = pd.DataFrame({name: variants("misscvae", name).mean() for name in "ADE"})
-ratios = ratios.loc[[*pair, "unchanged"]].set_axis(["Learned encoder", "Exact encoder", "misscvae"])
-table(named(ratios), "ISE over the floor, by scenario. The last row differs in more ways.", 2)
+ratios = named(ratios.loc[list(rows)].rename(index=rows))
+ratios = table(ratios, "ISE over the floor, by scenario. The last row differs in more ways.")
 
 # %% tags=["prose"]
-learned, exact, default = ratios.to_numpy()
+learned, exact = ratios.loc["Learned encoder"], ratios.loc["Exact encoder"]
+default = ratios.loc["MissCVAE (default)"]
 claim(
     (abs(learned - exact) < 0.05).all() and (learned - exact < exact - default).all(),
-    f"""The encoder alone changes the ratio by at most {abs(learned - exact).max():.2f}. Most of our
+    f"""The encoder alone changes the ratio by at most {abs(learned - exact).max():.3f}. Most of our
     default's gain comes from its other changes.""",
 )
 
@@ -186,7 +191,7 @@ models = {m: make_method(m, seed).fit(data.train.X, data.train.y) for m in metho
 
 def risks(X):
     """Each method's ten-year risks (%), then the best possible, with and without the mask."""
-    survival = {m: models[m].trusting(*X).predict_survival_function(X, [10]) for m in methods}
+    survival = {m: models[m].predict_survival_function(X, [10]) for m in methods}
     survival["floor"] = best_survival(test.simulator, X, [10])
     survival["blind"] = best_survival(test.simulator, X, [10], use_mask=False)
     return pd.DataFrame({m: 100 * (1 - s[:, 0]) for m, s in survival.items()}, index=X.index)
@@ -198,10 +203,12 @@ sparse[tests] = sparse[tests].mask(np.random.default_rng(seed).random(sparse[tes
 truth = 100 * (1 - test.true_survival([10])[:, 0])
 errors, tenth = risks(sparse).sub(truth, axis=0), pd.qcut(truth, 10, labels=False)
 bias = pd.DataFrame({"Very ill": errors[tenth == 9].mean(), "Healthy": errors[tenth == 0].mean()})
-table(named(bias.loc[methods]), "**Live run:** predicted minus true risk, in points.", digits=1)
+bias = table(named(bias.loc[methods]), "**Live run:** predicted minus true risk, in points.", 1)
 
 # %% tags=["prose"]
-filled, reading = bias.loc[methods[:2]], bias.loc[methods[2:]]
+imputers = ["Mean imputation, then network", "Regression imputation, then network"]
+mask_readers = ["Indicators, then network", "MissCVAE (paper)"]
+filled, reading = bias.loc[imputers], bias.loc[mask_readers]
 claim(
     reading["Very ill"].max() < filled["Very ill"].min()
     and filled["Very ill"].max() < -3 < 3 < filled["Healthy"].min(),
@@ -217,12 +224,12 @@ claim(
 # %%
 risk = risks(test.X)
 moves = risk[[*methods, "floor"]].sub(risk["blind"], axis=0)
-followed = moves.cov()["floor"] / moves["floor"].var()
-table(named(followed.to_frame("Slope")), "**Live run:** 0 ignores the mask; 1 is ideal.", digits=2)
+slopes = (moves.cov()["floor"] / moves["floor"].var()).to_frame("Slope")
+followed = table(named(slopes), "**Live run:** 0 ignores the mask; 1 is ideal.", digits=2)["Slope"]
 
 # %% tags=["prose"]
 claim(
-    0.08 < followed[methods[:2]].max() < 0.5 < followed[methods[2:]].min(),
+    0.08 < followed[imputers].max() < 0.5 < followed[mask_readers].min(),
     """The imputers follow some of the effect, but far less than methods that read the mask. [In
     theory](03_missing_data_theory.ipynb), more patients would narrow the difference.""",
 )

@@ -36,7 +36,7 @@ style.use()
 results = pd.read_csv(RESULTS / "simulation.csv")
 stored = results.query("scenario in ['A', 'B', 'C']")
 ours = stored.groupby(["scenario", "method"])[list(METRIC_NAMES)].mean()
-theirs = pd.read_csv(RESULTS / "paper_table_2.csv", index_col=[0, 1])[list(METRIC_NAMES)]
+theirs = pd.read_csv(RESULTS / "paper_table_2.csv", index_col=[0, 1])
 ise, nll = ({s: by_seed(rows, m) for s, rows in stored.groupby("scenario")} for m in ("ise", "nll"))
 nine, paper, variant = list(BENCHMARKS), "misscvae_paper", "misscvae_paper_no_mask_embedding"
 
@@ -53,23 +53,23 @@ def losses(scores):
 
 # %% tags=["prose"]
 say(origin(RESULTS / "simulation.csv"))
-published = pd.read_csv(RESULTS / "paper_table_2.csv", index_col=[0, 1])
 deviations = stored.groupby(["scenario", "method"])[list(METRIC_NAMES)].std().add_suffix("_sd")
-sides = {"Paper": published, "Ours": ours.join(deviations)}
+sides = {"Paper": theirs, "Ours": ours.join(deviations)}
 
 
-def cells(side, metric):
-    return side[metric].map("{:.3f}".format) + side[f"{metric}_sd"].map("\u00a0({:.3f})".format)
-
-
-for name in "ABC":
+def side_by_side(name, suffix=""):
     columns = {
-        (METRIC_NAMES[metric], who): cells(side.loc[name].loc[list(TABLE_2)], metric)
+        (METRIC_NAMES[metric], who): side.loc[name, metric + suffix]
         for metric in reversed(METRIC_NAMES)
         for who, side in sides.items()
     }
-    shown = pd.DataFrame(columns).rename(index=style.NAMES).rename_axis(None)
-    table(shown, f"Scenario {name}: the mean (standard deviation), in the paper and in our run.")
+    return pd.DataFrame(columns).loc[list(TABLE_2)].rename(index=style.NAMES).rename_axis(None)
+
+
+table_2 = {}
+for name in "ABC":
+    caption = f"Scenario {name}: the mean (standard deviation), in the paper and in our run."
+    table_2[name] = table(side_by_side(name), caption, brackets=side_by_side(name, "_sd"))
 
 # %% tags=["plot"]
 both = pd.DataFrame({"theirs": theirs["ise"], "ours": ours["ise"]}).dropna()
@@ -111,30 +111,36 @@ figure(
 #   imputer, and close on the scores that real data allow.
 
 # %% tags=["prose"]
-best = losses(ours).query("method in @nine").groupby("scenario").min()
-apart = losses(ours).query("method in [@paper, @variant]") - best
-furthest = apart[["concordance", "ibs", "inbll"]].abs().max(axis=None)
+our_side = {name: both.xs("Ours", axis=1, level=1) for name, both in table_2.items()}
+benchmarks = [style.NAMES[method] for method in nine]
+variants = ["MissCVAE (paper)", "MissCVAE (paper, no mask embedding)"]
+first_three = ["Concordance", "IBS", "INBLL"]
+loss = {name: side.assign(Concordance=-side["Concordance"]) for name, side in our_side.items()}
+best = {name: side.loc[benchmarks].min() for name, side in loss.items()}
+apart = pd.concat({name: loss[name].loc[variants] - best[name] for name in "ABC"})
+furthest = apart[first_three].abs().max(axis=None)
 claim(
-    losses(ours).loc["A", "mim"].equals(best.loc["A"])
+    loss["A"].loc["Indicators, then network"].equals(best["A"])
     and furthest < 0.004
-    and (apart.xs(paper, level="method")["ise"] < 0).all(),
+    and (apart.xs("MissCVAE (paper)", level=1)["ISE"] < 0).all(),
     f"""Indicators lead the benchmarks on all five metrics in scenario A. Both variants are within
-    {furthest:.3f} of the best on the first three, and the model's mean ISE is always below all
-    nine.""",
+    {furthest:.3f} of the best on concordance, IBS and INBLL, and the model's mean ISE is
+    always below all nine.""",
 )
 
 # %% tags=["prose"]
-near = (ours.loc["B", "mice_outcome"] - ours.loc["B", "mim"]).abs()
+in_b = our_side["B"]
+near = (in_b.loc["MICE with outcome, then network"] - in_b.loc["Indicators, then network"]).abs()
 lead = paired(nll["B"][paper] - nll["B"]["mim"])
 claim(
     beats(ise["B"], paper, *nine)
     and lead.mean < 0 < lead.high
     and all(beats(scores["B"], "mim", "mice_outcome") for scores in (ise, nll))
     and beats(ise["B"], "mice_outcome", "mean", "ri", "ice", "mice")
-    and near[["concordance", "ibs", "inbll"]].max() < 0.003,
+    and near[first_three].max() < 0.003,
     f"""In scenario B the paper's model clearly leads on ISE, but its NLL differs from that of
     indicators by only {lead}. MICE with outcome clearly beats every other imputer, and is within
-    {near["ibs"]:.3f} of indicators on IBS. But it clearly trails them on ISE and the
+    {near["IBS"]:.3f} of indicators on IBS. But it clearly trails them on ISE and the
     likelihood.""",
 )
 
@@ -196,7 +202,8 @@ claim(
 
 # %% tags=["prose"]
 harm = {name: paired(ise[name][variant] - ise[name][paper]) for name in "ABC"}
-reported = theirs["ise"]["A", variant] - theirs["ise"]["A", paper]
+their_ise = table_2["A"]["ISE", "Paper"]
+reported = their_ise["MissCVAE (paper, no mask embedding)"] - their_ise["MissCVAE (paper)"]
 claim(
     all(h.low < 0 < h.high for h in harm.values()) and reported < harm["A"].high,
     f"""Hiding the embedding makes no clear difference in any scenario. In A it changes ISE by
@@ -235,7 +242,7 @@ findings = {
 held = pd.DataFrame(findings).groupby("cohort").sum().T
 
 # %% tags=["prose"]
-table(
+shown = table(
     held.rename(columns={"physionet2012": "PhysioNet", "nhanes": "NHANES"}).rename_axis(
         index="Found in a CPRD cohort", columns=None
     ),
@@ -245,22 +252,25 @@ table(
 
 # %% tags=["prose"]
 behind = (real_ibs[paper] / to_beat - 1)["physionet2012", "unseen"]
-likelier = (real_nll[paper] < real_nll[nine].min(axis=1)).groupby("cohort").sum()
+likelier = shown.loc["Its likelihood beats every benchmark's"]
 claim(
-    behind > 0.03 and likelier["physionet2012"] == 0 and likelier["nhanes"] == 3,
+    behind > 0.03 and likelier["PhysioNet"] == 0 and likelier["NHANES"] == 3,
     f"""The better likelihood of the paper's model carries over to NHANES, but not to PhysioNet. On
     PhysioNet's unseen patterns, where it should excel, its IBS is {behind:.0%} above the best
     benchmark's.""",
 )
+
+# %% [markdown]
+# In the paper's cardiovascular cohort, the best ablation on unseen patterns hides the mask
+# embedding from the head.
 
 # %% tags=["prose"]
 unseen = first.query("setting == 'unseen' and method in [@paper, @variant]").reset_index()
 leaders = unseen.loc[unseen.groupby("cohort")["ibs"].idxmin()].set_index("cohort")["method"]
 claim(
     leaders["physionet2012"] == variant,
-    f"""In the paper's cardiovascular cohort, the best ablation on unseen patterns hides the mask
-    embedding from the head. So it does in PhysioNet,
-    {"and" if leaders["nhanes"] == variant else "but not"} in NHANES.""",
+    f"""So it does in PhysioNet, {"and" if leaders["nhanes"] == variant else "but not"} in
+    NHANES.""",
 )
 
 # %% [markdown]
@@ -280,14 +290,17 @@ def firsts(scores, methods, decimals=decimals):
 
 
 counts = pd.DataFrame({"Simulations": firsts(ours, TABLE_2), "Open cohorts": firsts(real, TABLE_2)})
-counts = counts.loc[counts.sum(axis=1).nlargest(5).index]
-table(named(counts), "Our first places, of 15 and of 24, with ties: the five leading methods.")
+counts = named(counts.loc[counts.sum(axis=1).nlargest(5).index])
+counts = table(counts, "Our first places, of 15 and of 24, with ties: the five leading methods.")
 
 # %% tags=["prose"]
+simulated, in_cohorts = counts["Simulations"].nlargest(2), counts["Open cohorts"].nlargest(2)
 claim(
-    set(counts.index[:2]) == {paper, variant},
-    """**Reproduced:** its two variants lead. But a count ignores the size of each lead, and the
-    metrics are far from independent, so give it little weight.""",
+    set(simulated.index) == set(counts.sum(axis=1).nlargest(2).index) == set(variants)
+    and list(in_cohorts.index) == ["MissCVAE (paper)", "MICE with outcome, then network"],
+    """**Reproduced:** its two variants lead in the simulations, and in total. In the open cohorts
+    the paper's model leads, and MICE with outcome comes second. But a count ignores the size of
+    each lead, and the metrics are far from independent, so give it little weight.""",
 )
 
 # %% [markdown]
@@ -308,13 +321,17 @@ claim(
 # %%
 rivals = [paper, "mim_improved", "cox", "spline_cox", "misscvae"]
 ratios = {name: over_floor(results.query("scenario == @name"))[rivals] for name in "ABCD"}
-table(named(pd.DataFrame({s: r.mean() for s, r in ratios.items()})), "ISE over the floor.", 2)
+means = pd.DataFrame({name: ratio.mean() for name, ratio in ratios.items()})
+means = table(named(means), "ISE over the floor.", digits=2)
 
 # %% tags=["prose"]
+from_spline = means.loc["MissCVAE (default)"] - means.loc["Spline Cox"]
+in_d = means["D"]
 claim(
-    beats(ratios["D"], paper, "cox", "spline_cox")
+    in_d["MissCVAE (default)"] < in_d["MissCVAE (paper)"] < in_d["Spline Cox"]
+    and beats(ratios["D"], paper, "cox", "spline_cox")
     and beats(ratios["D"], "misscvae", paper)
-    and all(abs(ratios[s].eval("misscvae - spline_cox").mean()) < 0.02 for s in "ABC"),
+    and from_spline[["A", "B", "C"]].abs().max() < 0.02,
     """There the paper's model beats both Cox models, and our default beats it. In the paper's
     scenarios, our default is within 0.02 of spline Cox.""",
 )

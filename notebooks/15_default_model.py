@@ -423,15 +423,16 @@ claim(
 
 # %% tags=["prose"]
 flexible = ["misscvae", "mim_improved", "misscvae_paper", "survival_boost", "boosted_hazards"]
-curved = ratio.loc[[*flexible, "spline_cox"], ["D", "primary_care"]]
-table(named(curved).rename(columns=rows), "ISE over the floor, where hazards are not linear.", 2)
+curved = named(ratio.loc[[*flexible, "spline_cox"], ["D", "primary_care"]]).rename(columns=rows)
+curved = table(curved, "ISE over the floor, where hazards are not linear.", digits=2)
 
 # %% tags=["prose"]
-network, care = curved.loc["mim_improved"], curved["primary_care"]
+in_d, care = curved["Non-linear (D)"], curved["Like primary care"]
+network, default = in_d["Indicators, then piecewise network"], in_d["MissCVAE (default)"]
 claim(
-    abs(network["D"] - ours["D"]) < 0.1 and care.idxmin() == "misscvae",
-    f"""In scenario D, that plain network ({network["D"]:.2f}) nearly matches our default
-    ({ours["D"]:.2f}). In the imitation of primary care our default leads, with {care.min():.2f}
+    abs(network - default) < 0.1 and care.idxmin() == "MissCVAE (default)",
+    f"""In scenario D, that plain network ({network:.2f}) nearly matches our default
+    ({default:.2f}). In the imitation of primary care our default leads, with {care.min():.2f}
     against the next best's {care.nsmallest(2).iloc[1]:.2f}, but it is well short of the floor.""",
 )
 
@@ -448,16 +449,19 @@ grids = {}
 for name in ("A", "D"):
     grid = {way: crossed.loc[list(methods), name].to_numpy() for way, methods in CROSSING.items()}
     grid["Exact encoder (our default)"] = [np.nan, np.nan, crossed.loc["misscvae", name]]
-    grids[name] = pd.DataFrame(grid, index=LEARNERS).T.rename_axis("Missing values")
-    table(grids[name], f"ISE over the floor in scenario {name} ({SCENARIOS[name].lower()}).")
+    grids[name] = table(
+        pd.DataFrame(grid, index=LEARNERS).T.rename_axis("Missing values"),
+        f"ISE over the floor in scenario {name} ({SCENARIOS[name].lower()}).",
+    )
 
 # %% tags=["prose"]
 a, d = (grids[name].loc["Imputation + indicators"] for name in "AD")
 by_mask = grids["A"].loc["Regression imputation", "Cox"] - a["Cox"]
 by_learner = d["Cox"] - d["Our network"]
-by_encoder = crossed.loc["ri_mask_network"] - crossed.loc["misscvae"]
+with_head = pd.DataFrame({name: grids[name]["Our network"] for name in "AD"})
+by_encoder = with_head.loc["Imputation + indicators"] - with_head.loc["Exact encoder (our default)"]
 claim(
-    min(by_mask, by_learner) > 5 * by_encoder[["A", "D"]].abs().max() and np.ptp(a) < 0.03,
+    min(by_mask, by_learner) > 5 * by_encoder.abs().max() and np.ptp(a) < 0.03,
     f"""In scenario A, adding indicators to Cox takes {by_mask:.2f} off the ratio, and the learner
     then hardly matters. In scenario D, replacing Cox by our head takes off {by_learner:.2f}. The
     exact encoder takes off only a further {by_encoder["A"]:.2f} and {by_encoder["D"]:.2f}.""",
@@ -476,18 +480,17 @@ ise = ise.drop(["embedding alone, exact encoder", "embedding alone, learned enco
 change = (ise.drop("unchanged") / ise.loc["unchanged"] - 1).rename(
     index=lambda v: v[0].upper() + v[1:]
 )
-table(
+rise = table(
     change.rename_axis(index="Change", columns=None).rename(columns={"skewed": "Skewed"}),
     "The rise in ISE, by scenario.",
     formats=dict.fromkeys(["A", "D", "E", "Skewed"], "{:+z.1%}"),
 )
 
 # %% tags=["prose"]
-rise = ise / ise.loc["unchanged"] - 1
 claim(
-    rise.loc["no transform", "skewed"] > 0.05
-    and rise.loc["no path from the values"].min() > 0.1
-    and rise.loc[["no direct path from the mask", "joint training"]].abs().max(axis=None) < 0.03,
+    rise.loc["No transform", "Skewed"] > 0.05
+    and rise.loc["No path from the values"].min() > 0.1
+    and rise.loc[["No direct path from the mask", "Joint training"]].abs().max(axis=None) < 0.03,
     """The transform and the path from the values matter greatly. Joint training with fixed
     penalties does nearly as well at this size, though it cannot adapt. The mask's direct path adds
     little, since here the prior carries what the mask says.""",
@@ -506,19 +509,21 @@ runs, cases = stored("hard_tables"), {"small": "Small", "wide": "Wide", "rare": 
 hard = mean_over_floor(runs, "case")
 risks = runs.query("method != 'floor'").groupby(["method", "case"], sort=False)
 level = (risks["mean_risk"].mean() / risks["true_risk"].mean()).unstack().reindex_like(hard)
-for frame, caption in (
-    (hard, "ISE over the floor."),
-    (level, "Mean risk over the true mean risk."),
-):
-    named = frame.rename(index=style.NAMES, columns=cases)
-    table(named.rename_axis(index="Method", columns=None), caption, digits=2)
+hard = table(named(hard).rename(columns=cases), "ISE over the floor.", digits=2)
 
 # %% tags=["prose"]
 claim(
-    (hard.loc["misscvae"] < hard.loc["cox"]).all()
-    and (level.loc["misscvae"] - 1).abs().max() < 0.05,
-    """Our default's error is below that of ridge Cox on all three, and its mean risk is within
-    5% of the truth.""",
+    (hard.loc["MissCVAE (default)"] < hard.loc["Cox with indicators"]).all(),
+    "Our default's error is below that of ridge Cox with indicators on all three.",
+)
+
+# %% tags=["plot"]
+level = table(named(level).rename(columns=cases), "Mean risk over the true mean risk.", digits=2)
+
+# %% tags=["prose"]
+claim(
+    (level.loc["MissCVAE (default)"] - 1).abs().max() < 0.05,
+    "Our default's mean risk is within 5% of the truth on all three.",
 )
 
 # %% [markdown]

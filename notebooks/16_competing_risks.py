@@ -172,10 +172,10 @@ risks = {
     style.NAMES["floor"]: best_incidence(simulator, test.X, times),
 }
 scored = pd.DataFrame({name: scores(risk) for name, risk in risks.items()}).T
-table(scored, caption="Scores for the disease. A higher C is better; for the rest, lower.")
+scored = table(scored, "Scores for the disease. A higher C is better; for the rest, lower.")
 
 # %% tags=["prose"]
-wrong, right = scored.iloc[0], scored.iloc[1]
+wrong, right = scored.loc["Death as censoring"], scored.loc["Death as a cause"]
 claim(
     wrong["ISE"] > 2 * right["ISE"]
     and wrong["IBS"] > right["IBS"]
@@ -228,14 +228,14 @@ claim(
 # %% tags=["solution"]
 _, liver = load_pbc()
 duration, event, ten_years = liver["duration"], liver["event"], [3652]
-chances = pd.DataFrame(
-    {
+chances = {
+    name: {
         "Aalen-Johansen": metrics.aalen_johansen(duration, event, ten_years, cause)[0],
         "1 − Kaplan-Meier": 1 - metrics.kaplan_meier(duration, event == cause, ten_years)[0],
     }
-    for cause in (1, 2)
-).set_axis(["Death", "Transplant"])
-table(chances)
+    for name, cause in {"Death": 1, "Transplant": 2}.items()
+}
+chances = table(pd.DataFrame(chances).T)
 excess = chances["1 − Kaplan-Meier"] / chances["Aalen-Johansen"] - 1
 claim(
     0 < 3 * excess["Death"] < excess["Transplant"],

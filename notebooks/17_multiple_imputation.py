@@ -183,10 +183,12 @@ summary = pd.DataFrame(
     index=pd.Index(found, name="Method"),
     columns=["Mean estimate", "Mean margin", "Holds the truth"],
 )
-table(summary, f"Over {n_studies} synthetic studies.", 2, {"Holds the truth": "{:.0%}"})
-complete, single, multiple, blind = summary["Holds the truth"]
+summary = table(summary, f"Over {n_studies} synthetic studies.", 2, {"Holds the truth": "{:.0%}"})
+holds = summary["Holds the truth"]
+single, multiple = holds["One imputation"], holds["Multiple, with the outcome"]
 claim(
-    single < 0.88 < 0.9 < min(multiple, complete),
+    abs(summary.loc["One imputation", "Mean estimate"] - TRUTH) < 0.03
+    and single < 0.88 < 0.9 < min(multiple, holds["Complete cases"]),
     f"""One imputation gives about the right estimate, but its interval is too short, and holds the
     truth in only {single:.0%} of studies. Rubin's rules bring that to {multiple:.0%}.""",
 )
@@ -203,7 +205,7 @@ claim(
 # Using the outcome to fill a predictor feels like cheating. Yet leaving it out is what goes wrong.
 
 # %% tags=["prose"]
-weakened = summary["Mean estimate"].iloc[-1]
+weakened, blind = summary.loc["Multiple, without it", ["Mean estimate", "Holds the truth"]]
 claim(
     weakened < 0.7 * TRUTH and blind < 0.3,
     f"""Without the outcome, the mean estimate is {weakened:.2f} in place of {TRUTH}, and only
@@ -247,10 +249,11 @@ scores = {
     "Predicted from age": auc(new.fillna({"marker": intercept + slope * new["age"]})),
     "Drawn from age": np.mean([auc(impute(new, ["age"])) for _ in range(5)]),
 }
-table(pd.Series(scores, name="AUC").rename_axis("Missing markers"), "One model, three scores.")
+scores = pd.Series(scores, name="AUC").rename_axis("Missing markers")
+scores = table(scores, "One model, three scores.")["AUC"]
 
 # %% tags=["prose"]
-ideal, real, noisy = scores.values()
+ideal, real, noisy = scores[["Drawn, with the outcome", "Predicted from age", "Drawn from age"]]
 claim(
     ideal > real + 0.01 > noisy + 0.02,
     f"""Imputing with the outcome gives an AUC of {ideal:.2f}, but a clinic, which cannot know the
@@ -282,11 +285,13 @@ mice = over_floor(draws, key="label")
 say(origin(RESULTS / "imputations.csv"))
 errors = draws.pivot_table("ise", "method", "imputations", sort=False)
 errors = (errors / errors.loc["floor", 0]).drop(index="floor", columns=0).sort_index(axis=1)
-table(named(errors), "ISE over the floor, by the number of imputations.", digits=2)
+errors = table(named(errors), "ISE over the floor, by the number of imputations.", digits=2)
 
 # %% tags=["prose"]
-few, many, once = mice[["mice 5", "mice 25", "ri 1"]].mean()
-textbook = (mice[["mice_cox 5", "mice_cox 25"]].mean() - mice["ri_cox 1"].mean()).abs().max()
+few, many = errors.loc["MICE, then network", [5, 25]]
+once = errors.loc["Regression imputation, then network", 1]
+once_cox = errors.loc["Regression imputation, then Cox", 1]
+textbook = (errors.loc["MICE with outcome, then Cox", [5, 25]] - once_cox).abs().max()
 claim(
     not beats(mice, "mice 25", "ri 1") and textbook < 0.07,
     f"""Multiple imputation predicts no better. Before a network, five imputations have {few:.2f}

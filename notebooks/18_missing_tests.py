@@ -35,16 +35,14 @@ style.use()
 #
 # For [simulated patients](07_simulator.ipynb) we know what every missing test would have shown.
 # Beside our default we fit a Cox model that imputes missing values and ignores which they were.
-# A model [stops](../book/reference/checks.md) on a table in which a usual test is always missing.
-# We make such tables on purpose, so `trusting` turns that check off.
 
 # %%
 data = scenario("A", n=n_patients, seed=seed)
 simulator = data.test.simulator
-models = {}
-for name in ("ri_cox", "misscvae"):
-    fitted = make_method(name, random_state=seed).fit(data.train.X, data.train.y)
-    models[name] = fitted.trusting(*data.train.X.columns)
+models = {
+    name: make_method(name, random_state=seed).fit(data.train.X, data.train.y)
+    for name in ("ri_cox", "misscvae")
+}
 
 
 def risks(X, times):
@@ -70,6 +68,8 @@ explorer(data.test, risks, percentiles)
 # ## The fact of testing
 #
 # Three patients may not be typical. So take a thousand, and remove all their tests, or do them all.
+# We predict for the three versions in one table. Given the first alone, a model would
+# [stop](../book/reference/checks.md), since a usual test that is blank throughout suggests a fault.
 
 # %%
 many = data.test.take(slice(1000))
@@ -78,17 +78,20 @@ records = {
     "As recorded": many.X,
     "All tests": many.complete,
 }
-means = pd.DataFrame({state: risks(X, [10]) for state, X in records.items()}).map(np.mean)
+stacked = pd.concat(records)
+risk = {name: curves[:, 0] for name, curves in risks(stacked, [10]).items()}
+means = pd.DataFrame(risk, index=stacked.index).groupby(level=0).mean().T[list(records)]
 means.loc["truth"] = 1 - many.true_survival([10]).mean()
-table(100 * means.rename(index=style.NAMES), "Mean ten-year risk (%) of the same patients.", 1)
+means = table(100 * means.rename(style.NAMES), "Mean ten-year risk (%) of the same patients.", 1)
 
 # %% tags=["prose"]
-swing = 100 * (means["All tests"] - means["No tests"])
+swing = means["All tests"] - means["No tests"]
+best, default = swing["Best possible (Bayes floor)"], swing["MissCVAE (default)"]
+imputed = swing["Regression imputation, then Cox"]
 claim(
-    min(swing["floor"], swing["misscvae"]) > 1.5 * abs(swing["ri_cox"]),
-    f"""From no tests to all, the best possible risk rises by {swing["floor"]:.0f} percentage
-    points, and our default's by {swing["misscvae"]:.0f}. With imputation alone it changes by
-    {swing["ri_cox"]:.0f}.""",
+    min(best, default) > 1.5 * abs(imputed),
+    f"""From no tests to all, the best possible risk rises by {best:.0f} percentage points, and our
+    default's by {default:.0f}. With imputation alone it changes by {imputed:.0f}.""",
 )
 
 # %% [markdown]
@@ -171,10 +174,11 @@ held = pd.DataFrame({name: covers(interval, target) for name, target in targets.
 bands = pd.cut(n_missing, [0, 3, 7, 15], labels=["1 to 3", "4 to 7", "8 or more"])
 groups = (100 * held.assign(Width=width)).groupby(bands.rename("Tests missing"), observed=True)
 summary = groups.mean().assign(Patients=groups.size())
-table(summary, "Coverage of 90% ranges, and their mean width in percentage points.", 0)
+summary = table(summary, "Coverage of 90% ranges, and their mean width in percentage points.", 0)
 
 # %% tags=["prose"]
-later, true = held.mean()
+later = np.average(summary["Holds later prediction (%)"], weights=summary["Patients"]) / 100
+true = np.average(summary["Holds true risk (%)"], weights=summary["Patients"]) / 100
 claim(
     abs(later - 0.9) < 0.06 and true < 0.78,
     f"In all, {later:.0%} hold the later prediction, and only {true:.0%} the true risk.",
@@ -252,6 +256,7 @@ claim(
 
 # %% tags=["solution"]
 untested = many.X[many.X["crp"].isna()]
+models = {name: fitted.trusting("crp") for name, fitted in models.items()}  # blank, then all alike
 now, then = risks(untested, [10]), risks(untested.assign(crp=0.0), [10])
 rise = {name: 100 * (then[name] - now[name]).mean() for name in now}
 claim(

@@ -87,7 +87,7 @@ coverage = runs.pivot_table("coverage", "scenario", "training", sort=False).sort
 names = {"A": "Baseline (A)", "D": "Non-linear (D)", "C": "Testing shifts (C)"}
 shown = coverage.rename(index=names | {"primary_care": "Primary care"}, columns="{:,}".format)
 say(origin(RESULTS / "intervals.csv"))
-table(
+shown = table(
     shown.rename_axis(index="Scenario", columns=None),
     "How often a 95% interval holds the best possible risk, by the number of training patients. "
     "Each figure is a mean over seeds, and over the risks at 2, 10 and 19 years.",
@@ -95,7 +95,7 @@ table(
 )
 
 # %% tags=["prose"]
-right, wrong = coverage.loc["A"], coverage.drop("A")[40_000]
+right, wrong = shown.loc["Baseline (A)"], shown.drop("Baseline (A)")["40,000"]
 claim(
     right.between(0.92, 0.98).all() and wrong.max() < 0.9,
     f"""Where the model is right, coverage runs from {right.min():.0%} to {right.max():.0%}. Where
@@ -226,10 +226,10 @@ split = pd.DataFrame(
     index=pd.Index(panels.keys(), name="Panel"),
     columns=["Results and mask", "Results alone"],
 )
-table(split, "Importance of each panel, by what is shuffled.", digits=1)
+split = table(split, "Importance of each panel, by what is shuffled.", digits=1)
 
 # %% tags=["prose"]
-both, alone = split.loc["blood"]
+both, alone = split.loc["blood", ["Results and mask", "Results alone"]]
 claim(
     both > 1.1 * alone > 0,
     f"The blood panel loses {1 - alone / both:.0%} of its importance when the mask stays in place.",
@@ -241,17 +241,16 @@ claim(
 # ## On a real cohort
 #
 # The same call works with text predictors, such as those of [SUPPORT](01_quick_start.ipynb).
-# `trusting` turns off the model's checks on new data, which would remark on each shuffled table.
 
 # %%
 X_train, X_test, y_train, y_test = train_test_split(*load_support2(), random_state=seed)
-real = MissCVAE(random_state=seed, verbose=False).fit(X_train, y_train).trusting(*X_test)
-real_falls = importance(real, X_test, y_test)
-table(real_falls.head(8).rename("Importance"), "The leading predictors in SUPPORT.", digits=1)
+real = MissCVAE(random_state=seed, verbose=False).fit(X_train, y_train)
+leading = importance(real, X_test, y_test).head(8).rename("Importance")
+leading = table(leading, "The leading predictors in SUPPORT.", digits=1)
 
 # %% tags=["prose"]
 claim(
-    {"dzgroup", "scoma"} <= set(real_falls.index[:4]),
+    {"dzgroup", "scoma"} <= set(leading["Importance"].nlargest(4).index),
     "The disease group (`dzgroup`) and the coma score (`scoma`) are near the top, as expected.",
 )
 

@@ -66,7 +66,7 @@ style.use()
 # %%
 habits = pd.read_csv(RESULTS / "habits.csv")
 medical = habits.query("site == 'medical' and 0.1 < done < 0.9").set_index("test")
-risks = 100 * medical[["risk_if_not", "risk_if_done"]].set_axis(["Missing", "Recorded"], axis=1)
+risks = 100 * pd.DataFrame({"Missing": medical["risk_if_not"], "Recorded": medical["risk_if_done"]})
 
 # %% tags=["plot"]
 ordered = risks.loc[(risks["Recorded"] - risks["Missing"]).sort_values().index]
@@ -96,6 +96,8 @@ claim(
 #
 # The rival is spline Cox, the model that a careful statistician would fit. Both methods predict the
 # same held-out patients, so we subtract their integrated Brier scores (IBS) patient by patient.
+# `predict_table` gives a column of risks for each time, and a note on any unusual record. We score
+# every patient, with a note or without.
 
 # %%
 X, y = load_support2()
@@ -104,7 +106,8 @@ times, outcome = np.linspace(0, 330, 67), (y["duration"][test], y["event"][test]
 curves, brier = {}, {}
 for name in ("misscvae", "spline_cox"):
     model = make_method(name, seed).fit(X.loc[train], y.loc[train])
-    curves[name] = model.trusting(*X).predict_cumulative_incidence(X.loc[test], times)
+    predicted = model.predict_table(X.loc[test], times)
+    curves[name] = predicted.drop(columns="note").to_numpy()
     brier[name] = metrics.integrated_score(curves[name], times, *outcome)
 difference = (brier["misscvae"] - brier["spline_cox"]).interval()
 
@@ -116,9 +119,6 @@ say(
 )
 
 # %% [markdown]
-# `trusting` turns off the model's checks on new data, which here would only remark on a few extreme
-# values.
-#
 # A [*decision curve*](24_a_whole_study.ipynb) asks whether acting on the risks would help. Its net
 # benefit counts the deaths foreseen, less the false alarms, weighted by the risk at which a
 # clinician would act.
@@ -185,7 +185,7 @@ def stored(name):
 
 scores = stored("real_cohorts").replace({"cohort": COHORTS}).set_index(["cohort", "method"])
 ibs = scores["ibs"].unstack().loc[scores.index.unique("cohort"), scores.index.unique("method")]
-table(
+ibs = table(
     ibs.rename(columns=style.NAMES).rename_axis(index="Cohort", columns=None),
     "The integrated Brier score of held-out patients. Lower is better.",
     digits=4,
@@ -196,7 +196,7 @@ change = 100 * scores[["difference", "low", "high"]].div(scores["ibs"], axis=0)
 RIVALS = ["spline_cox", "boosted_hazards"]
 fig, ax = plt.subplots(figsize=(5.5, 5.6))
 for offset, rival in zip((-0.15, 0.15), RIVALS, strict=True):
-    value, low, high = change.xs(rival, level="method").to_numpy().T
+    value, low, high = change.xs(rival, level="method").loc[ibs.index].to_numpy().T
     rows = np.arange(len(ibs)) + offset
     ax.errorbar(value, rows, xerr=[value - low, high - value], **style.point(rival))
 ax.axvline(0, color=style.BLACK, linewidth=1)
@@ -216,19 +216,22 @@ figure(
 # The hardest comparison is with whichever rival turned out better in each cohort.
 
 # %% tags=["prose"]
-better = ibs[RIVALS].idxmin(axis=1)
-against = change.loc[list(better.items())].droplevel("method")
-gap = against["difference"]
-shown = against.set_axis(["Change (%)", "Lower", "Upper"], axis=1)
-shown.insert(0, "Better rival", better.map(style.NAMES))
-table(shown.rename_axis("Cohort"), "Our default's IBS against the better rival's.", digits=1)
+better = ibs[[style.NAMES[rival] for rival in RIVALS]].idxmin(axis=1)
+change = change.rename(index=style.NAMES, level="method")
+against = change.loc[list(better.items())].droplevel("method").rename_axis("Cohort")
+against = against.rename(columns={"difference": "Change (%)", "low": "Lower", "high": "Upper"})
+against.insert(0, "Better rival", better)
+against = table(against, "Our default's IBS against the better rival's.", digits=1)
 
 # %% tags=["prose"]
-fresh = gap[:5]
+gap = against["Change (%)"]
+fresh = gap[["Stroke trial", "PhysioNet 2019", "Light chains", "Rotterdam", "MGUS"]]
 claim(
     -1 < fresh.mean() < 0
     and fresh.max() < 0
     and gap.idxmax() == "SUPPORT"
+    and against.loc["SUPPORT", "Better rival"] == "Boosted trees (LightGBM)"
+    and against.loc["SUPPORT", "Lower"] > 0
     and gap.idxmin() == "PBC",
     f"""In the five cohorts that were never tuned on, our default's IBS is {-fresh.max():.1f}% to
     {-fresh.min():.1f}% lower, and {-fresh.mean():.1f}% on average. Over all eleven outcomes the
@@ -237,13 +240,14 @@ claim(
 )
 
 # %% tags=["prose"]
-mean_change = change["difference"].groupby("method").mean()
+lead = 100 * (1 - ibs.rdiv(ibs["MissCVAE (default)"], axis=0)).mean()
+on_spline, on_trees = lead["Spline Cox"], lead["Boosted trees (LightGBM)"]
+on_linear = lead["Cox with indicators"]
 claim(
-    better.nunique() == 2 and mean_change["cox"] < mean_change[RIVALS].min() - 1,
-    f"""Neither rival is always the better one. On average our default is
-    {-mean_change["spline_cox"]:.1f}% below spline Cox and {-mean_change["boosted_hazards"]:.1f}%
-    below the trees. Against the linear Cox model the gain would look like
-    {-mean_change["cox"]:.1f}%, which shows how much a weak rival can flatter a method.""",
+    against["Better rival"].nunique() == 2 and on_linear > max(on_spline, on_trees) + 1,
+    f"""Neither rival is always the better one. On average our default is {on_spline:.1f}% below
+    spline Cox and {on_trees:.1f}% below the trees. Against the linear Cox model the gain would look
+    like {on_linear:.1f}%, which shows how much a weak rival can flatter a method.""",
 )
 
 # %% [markdown]
@@ -254,7 +258,7 @@ claim(
 # %% tags=["prose"]
 ours = scores.xs("misscvae", level="method")
 HEADINGS = {"people": "Patients", "events": "Events", "oe": "O/E", "slope": "Slope"}
-table(
+ours = table(
     ours[list(HEADINGS)].rename(columns=HEADINGS).rename_axis("Cohort"),
     "Who was scored, and our default's calibration at the horizon.",
     digits=2,
@@ -262,9 +266,9 @@ table(
 
 # %% tags=["prose"]
 claim(
-    ours["oe"].between(0.9, 1.1).all() and ours["slope"].idxmax() == "PBC",
+    ours["O/E"].between(0.9, 1.1).all() and ours["Slope"].idxmax() == "PBC",
     f"""Its mean risk is about right everywhere. In PBC, with so few events, its risks are too
-    timid. The lowest slope is {ours["slope"].min():.2f}, in {ours["slope"].idxmin()}.""",
+    timid. The lowest slope is {ours["Slope"].min():.2f}, in {ours["Slope"].idxmin()}.""",
 )
 
 # %% [markdown]
@@ -289,35 +293,34 @@ FOUR = ["nll", "ibs", "inbll", "concordance"]
 counterpart = stored("open_counterpart")
 by_fold = counterpart.query("variant == 'unchanged' and method != 'sharing_submodels'")
 unchanged = by_fold.groupby(["cohort", "setting", "method"], sort=False)[FOUR].mean()
+tables = {}
 for cohort in ("physionet2012", "nhanes"):
     shown = unchanged.loc[cohort].unstack("setting")
     shown = shown.loc[by_fold["method"].unique(), [(m, s) for m in FOUR for s in SETTINGS]]
     shown = shown.rename(index=style.NAMES, columns=METRIC_NAMES | SETTINGS)
-    table(
+    tables[COHORTS[cohort]] = table(
         shown.rename_axis(index=None, columns=[None, None]),
         f"{COHORTS[cohort]}: means over five folds.",
     )
-unchanged = unchanged.reset_index()
 
 # %% tags=["prose"]
-likelihood, experiments = (
-    unchanged.pivot(index=["cohort", "setting"], columns="method", values=m) for m in ("nll", "ibs")
-)
-ahead = likelihood[list(BENCHMARKS)].min(axis=1) - likelihood["misscvae_paper"]
-lead = 100 * (experiments["misscvae_paper"] / experiments[list(BENCHMARKS)].min(axis=1) - 1)
+both = pd.concat(tables, axis=1).T.swaplevel(0, 1)  # by metric, cohort and setting
+likelihood, error = both.loc["NLL"], both.loc["IBS"]
+nine, eleven = ([style.NAMES[method] for method in group] for group in (BENCHMARKS, TABLE_2))
+ahead = likelihood[nine].min(axis=1) - likelihood["MissCVAE (paper)"]
+excess = 100 * (error["MissCVAE (paper)"] / error[nine].min(axis=1) - 1)
 claim(
-    (ahead["physionet2012"] < 0).all() and (ahead["nhanes"] > 0).any(),
-    f"""The paper's model has a better likelihood than all nine benchmarks in
-    {(ahead["nhanes"] > 0).sum()} of NHANES's three settings, and in none of PhysioNet's. Its IBS
-    runs from {-lead.min():.1f}% below the best benchmark's to {lead.max():.1f}% above.""",
+    (ahead["PhysioNet 2012"] < 0).all() and (ahead["NHANES"] > 0).all(),
+    f"""The paper's model has a better likelihood than all nine benchmarks in each of NHANES's three
+    settings, and in none of PhysioNet's. Its IBS runs from {-excess.min():.1f}% below the best
+    benchmark's to {excess.max():.1f}% above.""",
 )
 
 # %% tags=["prose"]
-wins = [(s["misscvae"] < s[list(TABLE_2)].min(axis=1)).sum() for s in (likelihood, experiments)]
 claim(
-    min(wins) >= 4,
-    f"""Our default beats all of the paper's methods in {wins[0]} of the six experiments on the
-    likelihood, and in {wins[1]} on IBS. But it was tuned on these patients.""",
+    all((s["MissCVAE (default)"] < s[eleven].min(axis=1)).all() for s in (likelihood, error)),
+    """Our default beats all of the paper's methods in all six experiments, on the likelihood and on
+    IBS. But it was tuned on these patients.""",
 )
 
 # %% [markdown]
@@ -325,14 +328,12 @@ claim(
 # to three decimals, over the four metrics in these six experiments.
 
 # %% tags=["plot"]
-losses = unchanged.query("method in @TABLE_2").set_index(["cohort", "setting", "method"])
-losses = losses[["ibs", "inbll", "nll"]].assign(concordance=-losses["concordance"]).round(3)
-is_first = losses == losses.groupby(["cohort", "setting"]).transform("min")
-firsts = is_first.sum(axis=1).groupby("method").sum().sort_values()
+losses = pd.concat([both.drop("Concordance", level=0), -both.loc[["Concordance"]]])[eleven].round(3)
+firsts = losses.eq(losses.min(axis=1), axis=0).sum().sort_values()
+colours = {style.NAMES[method]: style.COLOURS[method] for method in TABLE_2}
 fig, ax = plt.subplots(figsize=(5.5, 4.4))
-labels = [style.NAMES[name].removesuffix(", then network") for name in firsts.index]
-labels = [label.replace(", no", ",\nno") for label in labels]
-ax.bar_label(ax.barh(labels, firsts, color=firsts.index.map(style.COLOURS)), padding=3)
+labels = [name.removesuffix(", then network").replace(", no", ",\nno") for name in firsts.index]
+ax.bar_label(ax.barh(labels, firsts, color=firsts.index.map(colours)), padding=3)
 ax.set(xlabel="First places, of 24")
 ax.locator_params(axis="x", integer=True)
 figure(
@@ -343,12 +344,11 @@ figure(
 )
 
 # %% tags=["prose"]
-best_benchmark = firsts[list(BENCHMARKS)].idxmax()
+best_benchmark = firsts[nine].idxmax()
 claim(
-    firsts["misscvae_paper"] > firsts[best_benchmark],
+    firsts["MissCVAE (paper)"] > firsts[best_benchmark],
     f"""As in the paper, its model ranks first more often than any benchmark:
-    {firsts["misscvae_paper"]} times, against {firsts[best_benchmark]} for
-    "{style.NAMES[best_benchmark]}".""",
+    {firsts["MissCVAE (paper)"]} times, against {firsts[best_benchmark]} for "{best_benchmark}".""",
 )
 
 # %% [markdown]
@@ -360,7 +360,7 @@ variants = counterpart.query("method == 'misscvae_paper' and fold == 0")
 variants = variants.pivot_table("ibs", "variant", ["cohort", "setting"], sort=False)
 ablations = 100 * (variants.drop("unchanged") / variants.loc["unchanged"] - 1)
 ablations = ablations.T.groupby("cohort", sort=False).mean().T
-table(
+ablations = table(
     ablations.rename(columns=COHORTS).rename_axis(index="Variant", columns=None),
     "The change in IBS (%), averaged over the three settings. Below zero, the change helps.",
     digits=1,
@@ -390,13 +390,17 @@ for metric in ("nll", "ibs"):
     quoted[METRIC_NAMES[metric], "Its model"] = each["misscvae_paper"]
     quoted[METRIC_NAMES[metric], "Its variant"] = each["misscvae_paper_no_mask_embedding"]
     quoted[METRIC_NAMES[metric], "Best benchmark"] = each[list(BENCHMARKS)].min(axis=1)
-quoted = pd.DataFrame(quoted).rename_axis([None, None])
-table(quoted, "The paper's figures in CPRD, over five folds. Its variant hides the mask embedding.")
+quoted = table(
+    pd.DataFrame(quoted).rename_axis([None, None]),
+    "The paper's figures in CPRD, over five folds. Its variant hides the mask embedding.",
+)
 
 # %% tags=["prose"]
 gain = quoted["NLL", "Best benchmark"] - quoted["NLL", "Its model"]
 claim(
-    (gain["Kidney disease"] > 0).all() and gain.drop("Kidney disease").max() <= 0,
+    (gain["Kidney disease"] > 0).all()
+    and quoted.loc[("Kidney disease", "Shift"), "NLL"].idxmin() == "Its variant"
+    and gain.drop("Kidney disease").max() <= 0,
     f"""Its claim on real data rests on the likelihood in the kidney cohort, where its model is
     ahead of every benchmark: by {gain["Kidney disease", "Shift"]:.3f} under shift, and by more in
     its variant. In the other two cohorts a benchmark matches or beats it.""",

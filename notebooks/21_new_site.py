@@ -60,7 +60,7 @@ figure(
 )
 
 # %% tags=["prose"]
-a, b = done.loc["HCO3"]
+a, b = done.loc["HCO3", ["A", "B"]]
 claim(
     a > 70 and b < 5,
     f"""Bicarbonate is recorded for {a:.0f}% of patients in one and {b:.0f}% in the other. A model
@@ -82,13 +82,14 @@ places = visits[["cohort", "site"]].replace(countries).itertuples(index=False)
 visits["place"] = [kinds[cohort].format(site) for cohort, site in places]
 arrived = visits.query("way == 'as it came' and local_events == 50")
 arrived = arrived.pivot_table(["oe", "auc"], "place", "method", sort=False)
-shown = arrived.rename(columns=style.NAMES | {"oe": "O/E", "auc": "AUC"})
-table(shown.rename_axis(index=None, columns=[None, None]), "Each site, as a new one.", digits=2)
+arrived = arrived.rename(columns=style.NAMES | {"oe": "O/E", "auc": "AUC"})
+arrived = arrived.rename_axis(index=None, columns=[None, None])
+arrived = table(arrived, "Each site, as a new one.", digits=2)
 
 # %% tags=["prose"]
-ratios = arrived["oe", "misscvae"]
+ratios = arrived["O/E", "MissCVAE (default)"]
 claim(
-    ratios.min() < 0.6 and ratios.max() > 1.2 and ratios.corr(arrived["oe", "spline_cox"]) > 0.8,
+    ratios.min() < 0.6 and ratios.max() > 1.2 and ratios.corr(arrived["O/E", "Spline Cox"]) > 0.8,
     f"""Our default's O/E runs from {ratios.min():.2f} to {ratios.max():.2f}, and spline Cox goes
     wrong in much the same places. The fault lies less in the method than in the move.""",
 )
@@ -152,7 +153,7 @@ best_there = 1 - best_survival(there, later.X, [10])
 
 
 def typical_error(fitted):
-    risk = fitted.trusting(*later.X).predict_cumulative_incidence(later.X, [10])
+    risk = fitted.predict_cumulative_incidence(later.X, [10])
     return 100 * np.sqrt(np.mean((risk - best_there) ** 2))
 
 
@@ -191,7 +192,8 @@ claim(
 
 # %% tags=["prose"]
 order = ["as it came", "recalibrated", "refitted", "updated", "updated early"]
-means = visits.groupby(["method", "local_events", "way"])[["explained", "log_loss", "auc"]].mean()
+means = visits.groupby(["method", "local_events", "way"])[["explained", "auc"]].mean()
+tables = {}
 for method in ("misscvae", "spline_cox"):
     own = means.loc[method].unstack("local_events").loc[order]
     columns = {
@@ -199,23 +201,23 @@ for method in ("misscvae", "spline_cox"):
     }
     columns |= {("AUC (%)", f"{n} events"): 100 * own["auc", n] for n in (50, 200)}
     shown = pd.DataFrame(columns).rename(index=str.capitalize).rename_axis(None)
-    table(shown, f"{style.NAMES[method]}: means over the nine sites. Higher is better.", digits=1)
+    name = style.NAMES[method]
+    tables[name] = table(shown, f"{name}: means over the nine sites. Higher is better.", digits=1)
 
 # %% tags=["prose"]
-fifty, plenty = (means.loc["misscvae", n] for n in (50, 200))
+leaders = [shown.xs("200 events", axis=1, level=1).idxmax() for shown in tables.values()]
+fifty = tables["MissCVAE (default)"]["Log loss explained (%)", "50 events"]
 others = ["as it came", "recalibrated", "refitted"]
 by_site = visits.query("method == 'misscvae' and local_events == 200")
 by_site = by_site.pivot_table("log_loss", "place", "way")
-behind = fifty["log_loss"]["updated"] / fifty["log_loss"]["recalibrated"] - 1
 n_best = (by_site["updated"] < by_site[others].min(axis=1)).sum()
 claim(
-    plenty["log_loss"]["updated"] < plenty["log_loss"][others].min()
-    and plenty["auc"]["updated"] > plenty["auc"][others].max()
-    and 0 < behind < 0.003,
+    all((leader == "Updated").all() for leader in leaders)
+    and 0 < fifty["Recalibrated"] - fifty["Updated"] < 0.25,
     f"""With 200 local events, updating is best on both scores on average, and has the lowest log
     loss at {n_best} of the {len(by_site)} sites. With 50, there is nothing to choose between it and
-    recalibration, whose log loss is {behind:.1%} lower. Spline Cox gains in the same way, since the
-    idea does not depend on our model.""",
+    recalibration: they explain {fifty["Updated"]:.1f}% and {fifty["Recalibrated"]:.1f}%. Spline
+    Cox gains in the same way, since the idea does not depend on our model.""",
 )
 
 # %% [markdown]
@@ -304,7 +306,7 @@ methods = ["spline_cox", "spline_cox_adapted", "spline_cox_weighted", "ri_cox", 
 methods += ["misscvae", "misscvae_adapted", "misscvae_refitted"]
 cases = {"shift": "Scenario C", "reversal": "Reversal", "triggered_new": "Triggered"}
 shown = many.loc[methods, list(cases)].rename(index=style.NAMES, columns=cases)
-table(
+shown = table(
     shown.rename_axis(index="Method", columns=None),
     "ISE over the floor at the new site. In the last case, results trigger the tests there.",
     digits=2,
@@ -312,20 +314,22 @@ table(
 say(origin(RESULTS / "adapting.csv"))
 
 # %% tags=["prose"]
-ours, blind = many.loc["misscvae_adapted"], many.drop(["misscvae_refitted", "spline_cox_refitted"])
+ours = shown.loc["MissCVAE (default), adapted"]
+rivals = shown.drop(["MissCVAE (default), adapted", "MissCVAE (default), refitted with outcomes"])
 claim(
-    (blind[["shift", "reversal"]].idxmin() == "misscvae_adapted").all()
-    and ours["reversal"] < 1.15
+    (ours < rivals.min())[["Scenario C", "Reversal"]].all()
+    and ours["Reversal"] < 1.15
     and few.loc["misscvae_adapted", "reversal"] < 1.15,
     f"""In scenario C and under reversal, no other way without outcomes comes as close. With only
     500 records, the ratio under reversal is {few.loc["misscvae_adapted", "reversal"]:.2f}.""",
 )
 
 # %% tags=["prose"]
+triggered = shown["Triggered"]
 claim(
-    many.loc["ri_cox", "triggered_new"]
-    < ours["triggered_new"]
-    < many.loc["misscvae", "triggered_new"],
+    triggered["Regression imputation, then Cox"]
+    < triggered["MissCVAE (default), adapted"]
+    < triggered["MissCVAE (default)"],
     """Where results trigger the tests, adapting helps, but regression imputation without indicators
     does better still. It ignores the mask, which at that site says nothing of its own.""",
 )
@@ -351,8 +355,9 @@ cases |= {"own_value": "Own value, both sites", "own_value_first": "Own value, f
 cases |= {"own_value_new": "Own value, new site"}
 tried = stored.query("method == 'misscvae_adapted' and records == 10_000")
 refused = (tried["misfit"] > MAX_MISFIT).groupby(tried["case"]).mean()
-columns = {"Original": many.loc["misscvae"], "Adapted": ours, "Found unsafe": refused}
-table(
+columns = {"Original": many.loc["misscvae"], "Adapted": many.loc["misscvae_adapted"]}
+columns["Found unsafe"] = refused
+shown = table(
     pd.DataFrame(columns).loc[list(cases)].rename(index=cases).rename_axis("New site"),
     "ISE over the floor, and the share of seeds in which adapting was found unsafe.",
     digits=2,
@@ -360,10 +365,12 @@ table(
 )
 
 # %% tags=["prose"]
-unsafe = ["own_value_first", "own_value_new"]
+unsafe = ["Own value, first site", "Own value, new site"]
 cost = pd.concat([r.loc["misscvae_adapted"] / r.loc["misscvae"] - 1 for r in (many, few)])
 claim(
-    (refused[unsafe] == 1).all() and (refused.drop(unsafe) == 0).all() and cost.max() < 0.05,
+    (shown.loc[unsafe, "Found unsafe"] == 1).all()
+    and (refused > 0).sum() == len(unsafe)  # among the cases of the last table too
+    and cost.max() < 0.05,
     f"""The check stops both unsafe cases and no other. With 500 or 10,000 records, adapting never
     raises the mean error by more than {cost.max():.1%}, which it does in the case
     "{cases.get(cost.idxmax(), cost.idxmax()).lower()}".""",
@@ -419,7 +426,7 @@ def in_group(fitted, group):
 
 fairness = {name: in_group(fitted, underserved) for name, fitted in models.items()}
 fairness = pd.DataFrame(fairness | {"Original, in the others": in_group(model, ~underserved)}).T
-table(
+fairness = table(
     fairness.rename_axis("Model"),
     "The underserved group. High risk is the top fifth of true risk, and is found if the "
     "prediction reaches the top 30% of true risk.",
@@ -484,9 +491,7 @@ claim(
 
 # %% tags=["solution"]
 errors = {
-    way: np.mean(
-        (fitted.trusting(*new.X).predict_cumulative_incidence(new.X, [10])[:, 0] - truth) ** 2
-    )
+    way: np.mean((fitted.predict_cumulative_incidence(new.X, [10])[:, 0] - truth) ** 2)
     for way, fitted in three_ways(new.X[:1000], new.y[:1000]).items()
 }
 claim(

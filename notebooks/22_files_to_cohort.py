@@ -125,8 +125,8 @@ table(matches[["used", "family_history", "undated", "before_birth"]].head(3))
 # and averaged with others of the same day. The window's last day with a result is kept.
 
 # %%
-shown = ["test", "records", "unknown_unit", "implausible", "patients_lost"]
-table(cohort.cleaning[shown], "What became of the cohort's results inside the window.")
+shown = ["test", "records", "no_value", "unknown_unit", "implausible", "patients_lost"]
+cleaning = table(cohort.cleaning[shown], "What became of the cohort's results inside the window.")
 
 # %% [markdown]
 # The last column counts patients who were tested and yet have a missing value, because none of
@@ -134,7 +134,7 @@ table(cohort.cleaning[shown], "What became of the cohort's results inside the wi
 # saved model keeps the study's plausible ranges and applies them to new patients.
 
 # %% tags=["prose"]
-lost = cohort.cleaning.set_index("test")["patients_lost"]["creatinine"]
+lost = cleaning.set_index("test")["patients_lost"]["creatinine"]
 claim(lost > 0, f"Here, {lost} patients' only creatinine results were zero or blank.")
 
 # %% [markdown]
@@ -191,9 +191,8 @@ def damage(built):
 
 
 harm = {name: damage(built) for name, built in ({"No mistake": cohort.table} | made).items()}
-harm = pd.DataFrame.from_dict(harm, orient="index")
-table(
-    harm,
+harm = table(
+    pd.DataFrame.from_dict(harm, orient="index"),
     "Patients wrongly included or excluded, or with a wrong value. The sizes reflect the faults "
     "that we put into the synthetic extract, and are not estimates for CPRD.",
     formats={"10-year risk": "{:.1%}"},
@@ -206,7 +205,9 @@ table(
 
 # %% tags=["prose"]
 shift = 100 * (harm["10-year risk"] - harm["10-year risk"]["No mistake"])
-false = shift[list(mistakes)[:3]]
+false = shift[
+    ["Codes read as floats", "Relatives' diagnoses counted", "Any hospital diagnosis counted"]
+]
 claim(false.min() > 0.5, f"They add {false.min():.1f} to {false.max():.1f} percentage points.")
 
 # %% [markdown]
@@ -215,8 +216,11 @@ claim(false.min() > 0.5, f"They add {false.min():.1f} to {false.max():.1f} perce
 # diagnosis is entered again at each review, and would pass for a new event.
 
 # %% tags=["prose"]
-kept = len(made["Earlier cases kept"]) - len(truth)
-claim(kept > 0 and shift["Earlier cases kept"] < 0, f"Asking for them adds {kept} patients.")
+kept = harm.loc["Earlier cases kept", "Patients affected"]
+claim(
+    kept == len(made["Earlier cases kept"]) - len(truth) > 0 and shift["Earlier cases kept"] < 0,
+    f"Asking for them adds {kept} patients.",
+)
 
 # %% [markdown]
 # **Missed events** lower it. Hospitals record subtypes, such as `I21.9` or `I219`, so an exact
@@ -235,7 +239,7 @@ claim(missed > 1, f"Missing the subtypes takes off {missed:.1f} percentage point
 # stands for "no result" becomes an extreme value.
 
 # %% tags=["prose"]
-unseen = harm["Patients affected"][list(mistakes)[-2:]]
+unseen = harm["Patients affected"][["HbA1c in % not converted", "Zero taken as a result"]]
 claim(
     unseen.min() > 0 and np.allclose(shift[unseen.index], 0),
     f"These two mistakes affect {unseen.iloc[0]} and {unseen.iloc[1]} patients, and not the risk.",
@@ -298,15 +302,15 @@ kidney = {
 
 # %% tags=["prose"]
 risks = pd.Series({name: risk(built.table) for name, built in kidney.items()}, name="10-year risk")
-table(
-    risks, "Kidney disease by three definitions (synthetic data).", formats={risks.name: "{:.1%}"}
-)
+caption = "Kidney disease by three definitions (synthetic data)."
+risks = table(risks, caption, formats={"10-year risk": "{:.1%}"})["10-year risk"]
 
 # %% tags=["prose"]
+coded, confirmed, any_low = risks[["Codes alone", "Or confirmed results", "Or any low result"]]
 claim(
-    (risks.diff().iloc[1:] > 0.02).all(),
-    f"""Codes alone find {risks.iloc[0] / risks.iloc[1]:.0%} of the confirmed risk, and a single low
-    result overstates it by {risks.iloc[2] / risks.iloc[1] - 1:.0%}.""",
+    coded + 0.02 < confirmed < any_low - 0.02,
+    f"""Codes alone find {coded / confirmed:.0%} of the confirmed risk, and a single low result
+    overstates it by {any_low / confirmed - 1:.0%}.""",
 )
 
 # %% [markdown]

@@ -311,18 +311,18 @@ their = validation.cohort
 at = validation.predictions(validation.main)["misscvae"].at(validation.main.horizon)
 found = metrics.calibration(at.risk, *at.outcome, **at.weights)
 summary = {"Observed risk": found.observed, "Observed over expected": found.ratio}
-table(
+summary = table(
     pd.DataFrame(summary, index=["Estimate", "Lower", "Upper"]).T,
     "Calibration at five years in the colleague's synthetic cohort, with 95% intervals.",
     digits=2,
 )
 
 # %% tags=["prose"]
-ratio = found.ratio
-side = "below" if ratio.value < 1 else "above"
-verdict = "includes 1" if ratio.low < 1 < ratio.high else "excludes 1"
+ratio = summary.loc["Observed over expected"]
+side = "below" if ratio["Estimate"] < 1 else "above"
+verdict = "includes 1" if ratio["Lower"] < 1 < ratio["Upper"] else "excludes 1"
 say(
-    f"""Observed risk is {abs(ratio.value - 1):.0%} {side} what the
+    f"""Observed risk is {abs(ratio["Estimate"] - 1):.0%} {side} what the
     model expects, and the interval for O/E {verdict}."""
 )
 

@@ -86,18 +86,19 @@ y_new = outcome(gbsg["rfstime"], gbsg["status"])
 # %% tags=["prose"]
 describe = {
     name: {
-        "Women": f"{len(outcomes):,}",
-        "Events by five years": f"{outcomes.query('duration <= @horizon')['event'].sum():,}",
-        "Median age": f"{women['age'].median():.0f}",
-        "Any positive node": f"{(women['positive nodes'] > 0).mean():.0%}",
-        "Tumour over 20 mm": f"{(women['tumour size'] != 'up to 20 mm').mean():.0%}",
-        "Poorly differentiated": f"{women['grade'].str.startswith('poor').mean():.0%}",
+        "Women": len(outcomes),
+        "Events by five years": outcomes.query("duration <= @horizon")["event"].sum(),
+        "Median age": women["age"].median(),
+        "Any positive node (%)": 100 * (women["positive nodes"] > 0).mean(),
+        "Tumour over 20 mm (%)": 100 * (women["tumour size"] != "up to 20 mm").mean(),
+        "Poorly differentiated (%)": 100 * women["grade"].str.startswith("poor").mean(),
     }
     for name, (women, outcomes) in {"Rotterdam": (X, y), "GBSG": (X_new, y_new)}.items()
 }
-table(pd.DataFrame(describe), "The two cohorts.")
+cohorts = table(pd.DataFrame(describe), "The two cohorts.", digits=0)
+with_nodes = cohorts.loc["Any positive node (%)"]
 claim(
-    X_new["positive nodes"].min() > 0 == X["positive nodes"].min(),
+    with_nodes["Rotterdam"] < with_nodes["GBSG"] == 100,
     """The German trial took only women with positive nodes. Its patients are therefore more alike,
     and we should expect any model to tell them apart less well. This is a change in *case mix*.""",
 )
@@ -176,19 +177,20 @@ def performance(risks, outcomes):
     }
 
 
-def show(results, caption):
-    cells = pd.DataFrame(results).map(lambda found: "{:.2f} ({:.2f} to {:.2f})".format(*found))
-    table(cells.rename(columns=style.NAMES), caption)
-
-
-internal = {name: performance(held_out[name], y) for name in methods}
-show(internal, "Cross-validation in Rotterdam, with 95% intervals.")
+with_interval = {
+    style.NAMES[name]: "{0.value:.2f} ({0.low:.2f} to {0.high:.2f})" for name in methods
+}
+internal = pd.DataFrame({style.NAMES[name]: performance(held_out[name], y) for name in methods})
+internal = table(
+    internal, "Cross-validation in Rotterdam, with 95% intervals.", formats=with_interval
+)
 
 # %% tags=["prose"]
-ours, rival = (internal[name]["Harrell's C"].value for name in methods)
+ours = internal.loc["Harrell's C", "MissCVAE (default)"].value
+rival = internal.loc["Harrell's C", "Spline Cox"].value
 claim(
     abs(ours - rival) < 0.01
-    and all(abs(found["Calibration slope"].value - 1) < 0.15 for found in internal.values()),
+    and all(abs(slope.value - 1) < 0.15 for slope in internal.loc["Calibration slope"]),
     """Neither model overfits much, and their discrimination is all but the same. With six complete
     predictors, there is little for our default to find that a spline cannot.""",
 )
@@ -201,8 +203,10 @@ claim(
 
 # %%
 there = {name: risk(model, X_new) for name, model in models.items()}
-external = {name: performance(there[name], y_new) for name in methods}
-show(external, "External validation in GBSG, with 95% intervals.")
+external = pd.DataFrame({style.NAMES[name]: performance(there[name], y_new) for name in methods})
+external = table(
+    external, "External validation in GBSG, with 95% intervals.", formats=with_interval
+)
 
 # %% tags=["plot"]
 fig, ax = plt.subplots(figsize=(4.6, 4.4))
@@ -222,7 +226,7 @@ figure(
 )
 
 # %% tags=["prose"]
-c, ratio, slope = external["misscvae"].values()
+c, ratio, slope = external.loc[["Harrell's C", "O/E", "Calibration slope"], "MissCVAE (default)"]
 claim(
     0.63 < c.value < ours and abs(ratio.value - 1) < 0.15 and slope.low < 1 < slope.high,
     f"""Our default's C goes from {ours:.2f} to {c.value:.2f}, a smaller fall than we might have
@@ -290,7 +294,7 @@ choices = {"As it came": there["misscvae"], "Updated": updated, "Refitted": refi
 given = y_new["duration"], y_new["event"], horizon
 brier = {name: metrics.brier_at(risks, *given) for name, risks in choices.items()}
 change = {name: (brier[name] - brier["As it came"]).interval() for name in ("Updated", "Refitted")}
-table(
+change = table(
     pd.DataFrame(change, index=["Change", "Lower", "Upper"]).T,
     f"The change in the Brier score from {brier['As it came'].value:.3f}. Below zero is better.",
     digits=4,
@@ -298,7 +302,7 @@ table(
 
 # %% tags=["prose"]
 claim(
-    all(found.low < 0 < found.high for found in change.values()),
+    (change["Lower"] < 0).all() and (change["Upper"] > 0).all(),
     """Neither makes a clear difference. So we publish the Rotterdam model as it is, which has the
     advantage that its external validation still stands.""",
 )
@@ -363,10 +367,12 @@ claim(
 )
 
 # %% [markdown]
-# **2.** A clinic does not measure hormone receptors. What does leaving them blank cost in GBSG?
+# **2.** A clinic does not measure hormone receptors. What does leaving them blank cost in GBSG? A
+# model stops on a usual test that is blank throughout, in case the column was lost, so name these
+# two in `trusting`.
 
 # %% tags=["solution"]
-lenient = models["misscvae"].trusting(*receptors)  # or it stops, in case the columns were lost
+lenient = models["misscvae"].trusting("progesterone receptors", "oestrogen receptors")
 blank = risk(lenient, X_new.assign(**dict.fromkeys(receptors, np.nan)))
 without = performance(blank, y_new)
 claim(

@@ -161,7 +161,7 @@ models = {s: {name: fit(head, scenarios[s]) for name, head in heads.items()} for
 errors = pd.DataFrame(
     {s: {name: error(models[s][name], scenarios[s]) for name in heads} for s in "AD"}
 )
-table(
+errors = table(
     errors.add_prefix("Scenario ").rename_axis("Head"),
     "ISE over the lowest possible, so 1 is perfect. With one seed, small differences mean little.",
     digits=2,
@@ -170,9 +170,9 @@ table(
 # %% tags=["prose"]
 behind = errors.loc["Weibull"] / errors.loc["Blend (default)"] - 1
 claim(
-    abs(behind["A"]) < 0.08 and behind["D"] > 0.1,
+    abs(behind["Scenario A"]) < 0.08 and behind["Scenario D"] > 0.1,
     f"""Where its assumptions hold, the Weibull head's error differs from our default's by
-    {behind["A"]:+.0%}. Where they fail, it is {behind["D"]:.0%} higher.""",
+    {behind["Scenario A"]:+.0%}. Where they fail, it is {behind["Scenario D"]:.0%} higher.""",
 )
 
 # %% [markdown]
@@ -188,7 +188,10 @@ with tempfile.TemporaryDirectory() as folder:
     loaded = MissCVAE.load(folder + "/model", head=Weibull)
 
 # %% tags=["prose"]
-claim(error(loaded, scenarios["A"]) == errors["A"]["Weibull"], "It predicts exactly as before.")
+claim(
+    error(loaded, scenarios["A"]) == errors.loc["Weibull", "Scenario A"],
+    "It predicts exactly as before.",
+)
 
 # %% [markdown]
 # ## Summary
@@ -218,7 +221,7 @@ claim(disagreement(Careless) > 0.01, f"Yes. It rises to {disagreement(Careless):
 # %% tags=["solution"]
 test = scenarios["D"].test
 held_out = pd.Series({name: each.score(test.X, test.y) for name, each in models["D"].items()})
-table(held_out.rename("Log-likelihood"))
+held_out = table(held_out.rename("Log-likelihood"))["Log-likelihood"]
 claim(held_out.idxmin() == "Weibull", "Yes. Higher is better, and it comes last.")
 
 # %% [markdown]
@@ -234,7 +237,7 @@ class DeepWeibull(Weibull):
 
 deep = error(fit(DeepWeibull, scenarios["D"]), scenarios["D"])
 claim(
-    errors["D"]["Blend (default)"] < deep < 0.95 * errors["D"]["Weibull"],
+    errors.loc["Blend (default)", "Scenario D"] < deep < 0.95 * errors.loc["Weibull", "Scenario D"],
     f"""In part: the error falls to {deep:.2f}. The network learns curved effects and interactions,
     but with one shape for everybody, no two patients' curves can cross.""",
 )

@@ -71,6 +71,7 @@ def preview(root: Path, name: str, *, page: bool, phone: bool, dark: bool, reuse
         notebook = execute.with_outputs(source, job)
         _show(notebook, folder)
         faults = [*checks.output_faults(notebook, root), *cells.faults(notebook)]
+        faults += cells.claim_faults(notebook)
         site.stage(root, source, notebook, staging, execute.libraries_loaded(source, job))
     if page or phone or dark or source.suffix == ".md":
         (staging / "_toc.yml").write_text(f"format: jb-book\nroot: {document}\n", encoding="utf-8")

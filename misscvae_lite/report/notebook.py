@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from IPython import get_ipython
 from IPython.display import HTML, Markdown, display
 from matplotlib.figure import Figure
 from pandas.io.formats.style import Styler
@@ -51,16 +52,37 @@ def figure(fig: Figure, caption: str, alt: str) -> None:
     say(f"**Figure.** {' '.join(caption.split())}")
 
 
+def _cell_number() -> int | None:
+    shell = get_ipython()
+    return shell.execution_count if shell else None
+
+
+class _Shown(pd.DataFrame):
+    """A frame that does not appear a second time when its `table` call ends a cell."""
+
+    _shown_in: int | None = None
+
+    def _ipython_display_(self) -> None:
+        if _cell_number() != self._shown_in:
+            display(pd.DataFrame(self))
+
+
 def table(
     frame: pd.DataFrame | pd.Series,
     caption: str = "",
     digits: int = 3,
     formats: Mapping[Any, str] | None = None,
-) -> None:
+    brackets: pd.DataFrame | None = None,
+) -> pd.DataFrame:
     """Show a table whose text stays text, and which scrolls in its own box on a narrow screen.
 
     Floats get `digits` decimals, unless `formats` gives their column a format such as
     ``"{:.1%}"``. A missing value shows as a dash. An unnamed index of whole numbers is left out.
+    `brackets` holds a second number for each cell, such as a standard deviation, under the same
+    labels in any order.
+
+    Returns the frame that was shown, with its labels and its unrounded values. A `claim` that
+    reads it is about the table that the reader sees.
     """
 
     def cell(value: Any, column: Any) -> str:
@@ -76,7 +98,11 @@ def table(
     text = frame.astype(object).set_axis(frame.index.copy()).set_axis(frame.columns.copy(), axis=1)
     left = ["tbody th", "th.index_name"]
     for position, (column, values) in enumerate(frame.items()):
-        text.iloc[:, position] = [cell(value, column) for value in values]
+        cells = [cell(value, column) for value in values]
+        if brackets is not None:
+            seconds = [cell(value, column) for value in brackets[column].loc[frame.index]]
+            cells = [f"{a}\N{NO-BREAK SPACE}({b})" for a, b in zip(cells, seconds, strict=True)]
+        text.iloc[:, position] = cells
         if any(isinstance(value, str) and value[:1].isalpha() for value in values):
             left.append(f".col{position}")
     for axis in text.axes:
@@ -100,6 +126,9 @@ def table(
     # The last two classes keep MathJax from reading a pair of dollar signs as maths.
     box = 'class="book-table tex2jax_ignore mathjax_ignore" style="overflow-x:auto" tabindex="0"'
     display(HTML(f"<div {box}>{markup}</div>"))
+    shown = _Shown(frame.copy())
+    shown._shown_in = _cell_number()
+    return shown
 
 
 def source(*objects: Callable[..., Any]) -> None:

@@ -51,12 +51,13 @@ def explorer(sample: Sample, risks: Risks, percentiles: Sequence[int]) -> HTML:
     # The switches can show a real record only if each one's tests were all done, or none.
     done = np.column_stack([sample.X[tests].notna().mean(axis=1) for tests in SWITCHES.values()])
     eligible = np.flatnonzero(np.isin(done, (0, 1)).all(axis=1))
+    targets = np.percentile(truth[:, 10], percentiles)
+    rows = [eligible[np.abs(truth[eligible, 10] - target).argmin()] for target in targets]
+    records = pd.concat([_every_record(sample.complete.iloc[[row]]) for row in rows])
+    predicted = {key: np.split(risk, len(rows)) for key, risk in risks(records, TIMES).items()}
     patients = []
-    for percentile in percentiles:
-        row = eligible[
-            np.abs(truth[eligible, 10] - np.percentile(truth[:, 10], percentile)).argmin()
-        ]
-        curves = {"truth": truth[row]} | risks(_every_record(sample.complete.iloc[[row]]), TIMES)
+    for number, (percentile, row) in enumerate(zip(percentiles, rows, strict=True)):
+        curves = {"truth": truth[row]} | {key: each[number] for key, each in predicted.items()}
         values = clinical.iloc[row]
         patient = {
             "name": f"Age {values['age']:.0f}, {percentile}th percentile of risk",

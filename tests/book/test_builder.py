@@ -9,7 +9,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from nbformat.v4 import new_code_cell, new_notebook, new_output
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from book.builder import BuildError, cells, checks, download, execute, pages, pairs, site, speed
 
@@ -289,6 +289,34 @@ def test_a_cell_that_hides_too_much_is_found(hidden, shown, fault):
 @pytest.mark.parametrize("script", pairs.scripts(ROOT), ids=lambda path: path.stem)
 def test_a_notebook_can_be_read_from_its_shown_cells(script):
     assert list(cells.faults(pairs.read(script))) == []
+
+
+@pytest.mark.parametrize(
+    ("sources", "n_faults"),
+    [
+        (["table(scores.unstack())", "claim(scores.min() > 0, 'All gain.')"], 1),
+        (["shown = table(scores)", "claim(shown.min() > 0, 'All gain.')"], 0),
+        (["shown = table(scores)", "claim(scores.min() > 0, f'{shown.min()}')"], 1),
+        (["shown = table(scores)", "low = shown.min()", "claim(low > 0, '')"], 0),
+        (["shown = table(scores)", "shown = scores", "claim(shown.min() > 0, '')"], 1),
+        (["shown = table(scores)", "claim(shown.min(), '')", "claim(scores.max(), '')"], 1),
+        (["first = table(scores)", "second = table(costs)", "claim(first.min() > 0, '')"], 1),
+        (["for k in 'AB':\n    shown[k] = table(scores[k])", "claim(shown['A'].min(), '')"], 0),
+        (["for k in 'AB':\n    shown[k] = table(scores[k])", "claim(scores[k].min(), '')"], 1),
+        (["shown = {k: table(scores[k]) for k in 'AB'}", "claim(shown['A'].min(), '')"], 0),
+        (["table(scores)", "say(f'{scores.min()}')", "say(origin(path))"], 1),
+        (["table(scores)", "figure(fig, '', '')", "claim(curve.min() > 0, '')"], 0),
+        (["table(scores)", "# Another subject", "claim(curve.min() > 0, '')"], 0),
+    ],
+)
+def test_a_claim_that_reads_another_frame_than_its_table_is_found(sources, n_faults):
+    made = [(new_markdown_cell if text[0] == "#" else new_code_cell)(text) for text in sources]
+    assert len(list(cells.claim_faults(new_notebook(cells=made)))) == n_faults
+
+
+@pytest.mark.parametrize("script", pairs.scripts(ROOT), ids=lambda path: path.stem)
+def test_each_claim_under_a_table_reads_that_table(script):
+    assert list(cells.claim_faults(pairs.read(script))) == []
 
 
 def test_a_benchmark_is_averaged_over_seeds_and_set_beside_its_peer(tmp_path):
