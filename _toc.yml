@@ -55,6 +55,7 @@ parts:
       - file: book/reference/study_file
       - file: book/reference/sources
       - file: book/reference/tables
+      - file: book/reference/description
       - file: book/reference/checks
       - file: book/reference/analysis
       - file: book/reference/statistics

@@ -28,6 +28,8 @@ from misscvae_lite.study.pairs import (
 _EARLIER_HEADER = re.compile(r"# A study of a table with one row (?:a|per) patient\.")
 # A digest of each cell that the templates of releases 0.1.0 and 0.2.1 had, by notebook.
 _EARLIER_CELLS = TEMPLATES[0].with_name("earlier_cells.json")
+# A digest of each whole template of release 0.3.0. Edited copies of those still run as they are.
+_EARLIER_TEMPLATES = TEMPLATES[0].with_name("earlier_templates.json")
 _HELPERS = "card|checks|clinical|comparison|curves|describe|fits|learned|plots|regions|scoring"
 _REMOVED = re.compile(
     rf"(?<![\w.])(?:{_HELPERS}|equation)\.(?!describe|index|to_|head|value_counts|mean|sum)\w+(?=\()"
@@ -65,8 +67,9 @@ def upgrade_study_file(file: Path, private: Path) -> None:
     print(f"Added to {file.name}, whose original is {copy}:\n{lines}", end="", flush=True)
 
 
-def _digest(cell: NotebookNode) -> str:
-    return hashlib.sha256("".join(cell.source.split()).encode()).hexdigest()[:10]
+def _digest(*cells: NotebookNode) -> str:
+    text = "".join(word for cell in cells for word in cell.source.split())
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
 
 
 def _needs_removed(cells: list[NotebookNode]) -> str | None:
@@ -84,6 +87,7 @@ def _needs_removed(cells: list[NotebookNode]) -> str | None:
 def upgrade_notebooks(folder: Path, private: Path) -> None:
     """Replace an earlier release's templates by today's, followed by the user's own cells."""
     earlier, today = json.loads(_EARLIER_CELLS.read_text(encoding="utf-8")), {}
+    unedited, helpers_are_gone = json.loads(_EARLIER_TEMPLATES.read_text(encoding="utf-8")), False
     own: dict[Path, list[NotebookNode]] = {}
     for script in TEMPLATES:
         path = folder / f"{script.stem}.ipynb"
@@ -92,11 +96,14 @@ def upgrade_notebooks(folder: Path, private: Path) -> None:
             cells, today[path] = read_notebook(path).cells, read_notebook(script)
             old = set(earlier[script.stem].split())
             gone = old - set(map(_digest, today[path].cells))
-            if any(cell.cell_type == "code" and _digest(cell) in gone for cell in cells):
+            if _digest(*cells) in unedited and _digest(*cells) != _digest(*today[path].cells):
+                own[path] = []
+            elif any(cell.cell_type == "code" and _digest(cell) in gone for cell in cells):
+                helpers_are_gone = True
                 own[path] = [c for c in cells if _digest(c) not in old and c.source.strip()]
     if not own:
         return
-    for path in notebooks_in_step(folder):
+    for path in notebooks_in_step(folder) if helpers_are_gone else []:
         cells = own.get(path, [] if path in today else read_notebook(path).cells)
         if name := _needs_removed(cells):
             raise ValueError(
@@ -114,7 +121,9 @@ def upgrade_notebooks(folder: Path, private: Path) -> None:
             scratch.write_text(as_script(today[path]), encoding="utf-8", newline="\n")
         bring_in_step(path)
     print(
-        "The notebooks are now this release's, with your own cells at their ends. Delete again "
-        f"any cell that you had deleted. The originals are in {copy}.",
+        f"These notebooks are now this release's: {', '.join(path.stem for path in own)}. "
+        + "Your own cells are at their ends. Delete again any that you had deleted. "
+        * helpers_are_gone
+        + f"The originals are in {copy}.",
         flush=True,
     )

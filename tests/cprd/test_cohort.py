@@ -24,20 +24,23 @@ def test_a_saved_cohort_loads_as_it_was(cases, tmp_path, name):
     )
     assert loaded.summary() == cases.summary()
     assert loaded.categorical == ["sex"]
-    assert loaded.meaning == Meaning(
+    assert loaded.meaning == cases.meaning
+    rules = Meaning(
         time_unit="days",
         causes=["cvd", "death"],
         id="patid",
-        units={"hba1c": "mmol/mol", "bmi": "kg/m2"},
+        units={"age": "years", "hba1c": "mmol/mol", "bmi": "kg/m2"},
         ranges={"hba1c": [20, 195], "bmi": [15, 100]},
         conversions={"hba1c": [pytest.approx([10.929, -10.929 * 2.15])]},
         eligible={"age": [60, 80]},
     )
+    assert all(getattr(loaded.meaning, part) == fact for part, fact in vars(rules).items() if fact)
 
 
 def test_the_meaning_follows_the_predictors(cases):
     meaning = dataclasses.replace(cases, predictors=["sex", "bmi"]).meaning
-    assert (meaning.units, meaning.eligible) == ({"bmi": "kg/m2"}, {"age": [60, 80]})
+    assert meaning.units == {"age": "years", "bmi": "kg/m2"}
+    assert meaning.eligible == {"age": [60, 80]}
 
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.1", "0.3.0"])
@@ -49,7 +52,10 @@ def test_a_cohort_saved_by_an_earlier_release_loads_whole_and_can_be_replaced(
     pd.testing.assert_frame_equal(old.table, cases.table, check_dtype=False)
     pd.testing.assert_frame_equal(old.flow, pd.read_csv(path.with_name("cohort_flow.csv")))
     assert old.cleaning["used"].tolist() == [4, 1]
-    assert (old.meaning.time_unit, old.meaning.units) == ("days", cases.units)
+    assert (old.meaning.time_unit, old.meaning.units) == (
+        "days",
+        {"hba1c": "mmol/mol", "bmi": "kg/m2"},
+    )
     cases.save(path)
     assert Cohort.load(path).meaning == cases.meaning
 

@@ -136,7 +136,7 @@ def test_a_condition_can_rest_on_a_formula_with_the_age_on_each_day(build, monke
     assert (
         "creatinine" in cohort.table
     )  # and keeps its unit, since a model reads it for the formula
-    assert cohort.meaning.units == {"egfr": "mL/min", "creatinine": "umol/L"}
+    assert cohort.meaning.units == {"age": "years", "egfr": "mL/min", "creatinine": "umol/L"}
 
 
 def test_a_formula_of_two_tests_takes_the_latest_result_in_each_window(build):

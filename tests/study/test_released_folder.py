@@ -1,0 +1,40 @@
+"""A study folder of release 0.3.0 runs, with its user's edits."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from misscvae_lite.report.run import run_study
+from misscvae_lite.study.pairs import TEMPLATES, read_notebook
+from misscvae_lite.study.upgrade import upgrade_notebooks
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("made_by_0.3.0"), tmp_path / "old")
+
+
+def cells(path):
+    return [cell.source for cell in read_notebook(path).cells]
+
+
+def test_its_edited_notebooks_run_as_they_are(folder, no_kernels):
+    file = folder / "study.yml"
+    file.write_text(file.read_text().replace("folds: 5", "folds: 2\n  stability_refits: 0"))
+    scripts = sorted(folder.glob("notebooks/*.py"))
+    for script in scripts:
+        script.write_text(script.read_text("utf-8").replace('section="', 'section="My '), "utf-8")
+    edited = list(map(cells, scripts))
+    page = run_study(file).read_text(encoding="utf-8")
+    assert all(part in page for part in ("My The cohort", "Decision curves", "Model card"))
+    assert list(map(cells, scripts)) == edited
+
+
+def test_only_its_unedited_notebooks_become_todays(folder):
+    with open(folder / "notebooks" / "01_cohort.py", "a") as script:
+        script.write("\n# %%\nprint(scores)\n")
+    upgrade_notebooks(folder / "notebooks", folder / "private")
+    found = [cells(folder / "notebooks" / template.name) for template in TEMPLATES]
+    assert found[0][-1] == "print(scores)"
+    assert found[1:] == list(map(cells, TEMPLATES[1:]))

@@ -1,0 +1,246 @@
+"""A model carries its whole description, and each command reads it."""
+
+import json
+import shlex
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyreadstat
+import pytest
+
+from misscvae_lite import Meaning, MissCVAE
+from misscvae_lite.baselines import load_model, make_method
+from misscvae_lite.cli import main
+from misscvae_lite.data import read_dictionary
+
+CASES = Path(__file__).parent / "cases" / "model"
+FLIPPED, COMPETING = CASES / "update_forgets_event_codes", CASES / "update_no_competing_events"
+OUTCOME = "--duration days --event status --time-unit days --id patid"
+TABLE = pd.read_csv(FLIPPED / "train.csv").assign(status=lambda table: 1 - table["status"])
+X = TABLE.drop(columns=["patid", "days", "status"])
+Y = TABLE[["days", "status"]].set_axis(["duration", "event"], axis=1)
+DICTIONARY = """\
+Variable,Label,Units,Min,Max,Values,Missing,Eligible,Notes
+AGE,Age,years,,,,,18 to 110,At the first visit
+BMI,Body mass index,kg/m2,12,70,,UNK; -9,,
+diabetes,Diabetes,,,,0=No; 1=Yes,,,
+stroke,Stroke,,,,,,no,
+status,Relapse,,,,,,,
+(censoring),Moving away,,,,,,,
+(excluded),People in care homes,,,,,,,
+"""
+
+
+def run(command):
+    return main(shlex.split(str(command)))
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder := tmp_path_factory.mktemp("description"))
+        shutil.copytree(FLIPPED, "flipped"), shutil.copytree(COMPETING, "competing")
+        assert run(f"fit flipped/train.csv {OUTCOME} --event-codes 0=1 1=0 --out m_flipped") == 0
+        assert run(f"fit competing/train.csv {OUTCOME} --event-codes 0=0 1=2 2=1 --out m_two") == 0
+        TABLE.assign(bmi=TABLE["bmi"].fillna("UNK")).to_csv("table.csv", index=False)
+        Path("dictionary.csv").write_text(DICTIONARY)
+        assert run(f"fit table.csv {OUTCOME} --dictionary dictionary.csv --out described") == 0
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def there(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+
+
+def test_update_reads_the_events_by_the_models_codes(capsys):
+    assert run("update m_flipped flipped/local.csv --out updated") == 0
+    assert "to 64.0%" in capsys.readouterr().out
+    assert load_model("updated").meaning_.event_codes == {"0": 1, "1": 0}
+
+
+def test_words_and_the_users_own_codes_come_before_the_models(capsys):
+    local = pd.read_csv("flipped/local.csv")
+    words = local.assign(status=local["status"].map({0: "Dead", 1: "Alive"}))
+    words.to_csv("words.csv", index=False)
+    local.assign(died=1 - local["status"]).to_csv("died.csv", index=False)
+    for options in ("words.csv", "died.csv --event died --event-codes 0=0 1=1"):
+        assert run(f"update m_flipped {options} --out updated") == 0
+        assert "to 64.0%" in capsys.readouterr().out
+    assert run("update m_flipped died.csv --event died --out updated") == 1
+    assert "two ways" in capsys.readouterr().err
+
+
+def test_the_codes_of_a_labelled_event_column_are_remembered(capsys):
+    labels = {"status": {0: "Dead", 1: "Alive"}}
+    pyreadstat.write_dta(pd.read_csv("flipped/train.csv"), "t.dta", variable_value_labels=labels)
+    assert run(f"fit t.dta {OUTCOME} --out labelled") == 0
+    assert run("update labelled flipped/local.csv --out updated") == 0
+    assert "risk of death by 2987 days goes from 68.8% to 64.0%" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("local_whole.csv", "two ways.*0=0 1=2 2=1.*0=0 1=1 2=2"),
+        ("local_censored.csv", "holds no outcome.*competing"),
+        ("local_censored.csv --event-codes 0=0 1=1", "records none.*--same-outcome"),
+    ],
+)
+def test_update_stops_on_events_that_are_not_the_models(options, said, capsys):
+    assert run(f"update m_two competing/{options} --out refused") == 1
+    assert pd.Series(capsys.readouterr().err).str.contains(said).all()
+    assert not Path("refused").exists()
+
+
+def test_competing_events_are_updated_once_they_are_coded_or_vouched_for(capsys):
+    codes = "--event-codes 0=0 1=1 2=2 --out updated"
+    assert run(f"update m_two competing/local_whole.csv {codes}") == 0
+    assert "to 51.3%" in capsys.readouterr().out
+    assert run(f"update m_two competing/local_censored.csv {codes} --same-outcome") == 0
+
+
+def test_an_update_in_python_makes_the_same_checks():
+    model = load_model("m_two")
+    with pytest.raises(ValueError, match="records none.*same_outcome=True"):
+        model.update(X, Y)
+    model = make_method("cox").fit(
+        X, Y, meaning=Meaning("days", ["relapse"], units={"bmi": "kg/m2"})
+    )
+    for theirs, said in [
+        (Meaning(causes=["death"]), "predicts 'relapse'"),
+        (Meaning(units={"BMI": "lb"}), "takes 'bmi' in kg/m2"),
+    ]:
+        with pytest.raises(ValueError, match=said):
+            model.update(X, Y, theirs)
+    with pytest.warns(UserWarning, match="converted"):
+        in_weeks = model.update(X, Y.assign(duration=Y["duration"] / 7), Meaning("weeks"))
+    np.testing.assert_allclose(in_weeks.predict(X), model.update(X, Y).predict(X), atol=1e-5)
+
+
+def test_a_dictionary_describes_a_model_and_cleans_its_table():
+    meaning = load_model("described").meaning_
+    assert meaning.title("bmi") == "Body mass index (kg/m2)"
+    assert (meaning.level("diabetes", 1.0), meaning.help["age"]) == ("Yes", "At the first visit")
+    assert meaning.account() == {
+        "Outcome": "Relapse.",
+        "Censoring": "Moving away.",
+        "Included": "People aged 18 to 110.",
+        "Excluded": "People with a history of stroke. People in care homes.",
+    }
+    plain = MissCVAE(verbose=False).fit(X, Y)
+    np.testing.assert_allclose(load_model("described").predict(X), plain.predict(X), atol=1e-9)
+
+
+def test_a_row_that_shows_an_excluded_history_gets_no_risk(capsys):
+    X[:4].assign(Stroke=["no", "Yes", None, "1"]).to_csv("new.csv", index=False)
+    assert run("predict described new.csv --times 1000 --out risks.csv") == 0
+    risks = pd.read_csv("risks.csv")
+    assert risks["risk_1000"].isna().tolist() == [False, True, False, True]
+    assert risks["note"][1] == "No risk: the model is not for people with a history of stroke."
+    assert run("predict described new.csv --times 1000 --out risks.csv --trust stroke") == 0
+    assert pd.read_csv("risks.csv")["risk_1000"].notna().all()
+    X[:4].assign(stroke="2019-03-01").to_csv("new.csv", index=False)
+    assert run("predict described new.csv --times 1000 --out risks.csv") == 1
+    assert "must hold 1 or 0" in capsys.readouterr().err
+
+
+def test_a_required_history_excludes_only_those_who_cannot_have_it():
+    meaning = Meaning(requires=["gout", "asthma", "cancer"], at_least=2)
+    rows = pd.DataFrame({"gout": [1, 1, 0, 0], "asthma": [1, 0, 0, None], "cancer": [0, 0, 1, 1]})
+    assert (meaning.exclusions(rows) != "").tolist() == [False, True, True, False]
+    assert not meaning.exclusions(rows[["gout"]]).any()
+
+
+def test_a_labelled_file_describes_its_model():
+    table = TABLE.assign(grade=1 + TABLE.index % 5)
+    labels = {"grade": {1: "Poor", 5: "Excellent"}}
+    titles = {"ferritin": "Serum ferritin", "status": "Relapse"}
+    pyreadstat.write_sav(table, "t.sav", column_labels=titles, variable_value_labels=labels)
+    assert run(f"fit t.sav {OUTCOME} --out from_spss") == 0
+    meaning = load_model("from_spss").meaning_
+    found = meaning.title("ferritin"), meaning.level("grade", 5), meaning.cause(1)
+    assert found == ("Serum ferritin", "Excellent", "relapse")
+
+
+def test_a_meanings_names_match_as_other_names_do():
+    slip = X[:1].assign(bmi=400, ferritin=9999)
+    loose = Meaning(ranges={"BMI": [12, 70]}, missing={"Ferritin ": [9999]})
+    model = make_method("cox").fit(X, Y, meaning=loose)
+    assert model.predict(slip) == model.predict(slip.assign(bmi=np.nan, ferritin=np.nan))
+    for wrong in (Meaning(ranges={"bmii": [12, 70]}), Meaning(missing={"iron": [9999]})):
+        with pytest.raises(ValueError, match="no such column"):
+            make_method("cox").fit(X, Y, meaning=wrong)
+    with pytest.raises(ValueError, match="must be a list"):
+        Meaning(missing={"bmi": "999"})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "name,range,levels,missing\nx,1.5 to 9,1=A; 2=B,-9; 99\n",
+        "Our codebook\n\nField Name;Low;High;Codes;Missing\nx;1,5;9;1, A | 2, B;-9, 99\n",
+        'NAME\tRANGE\tLEVELS\tMISSING\nx\t[1.5, 9]\t"1 = A, 2 = B"\t-9=refused; 99=not asked\n\n',
+    ],
+)
+def test_a_dictionary_is_read_as_people_write_it(text):
+    Path("d.csv").write_text(text)
+    found = read_dictionary("d.csv")
+    assert (found.ranges, found.missing) == ({"x": [1.5, 9]}, {"x": ["-9", "99"]})
+    assert found.levels == {"x": {"1": "A", "2": "B"}}
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("name,low\nbmi,12", "line 2.*both ends"),
+        ('name,range\nbmi,"1,000 to 2,000"', "thousands"),
+        ('name,missing\nbmi,"88,99"', "one code or two"),
+        ("name,label\nbmi,A\nBMI,B", "two rows"),
+        ("name,range\nbmii,12 to 70", "no such column.*'bmi'"),
+        ("name,eligible\nage,70 to 80", "not eligible by this dictionary"),
+        ("name,label\n(exclusions),Children", "Did you mean 'excluded'"),
+        ("patid,age\nP1,60", "no data dictionary"),
+    ],
+)
+def test_a_dictionary_that_could_mislead_stops_the_fit(text, said, capsys):
+    Path("d.csv").write_text(text)
+    assert run(f"fit flipped/train.csv {OUTCOME} --dictionary d.csv --out refused") == 1
+    assert pd.Series(capsys.readouterr().err).str.contains(f"d.csv.*{said}").all()
+
+
+@pytest.mark.parametrize("left", ["model.json", "weights.safetensors"])
+def test_a_command_that_was_killed_between_its_files_can_be_run_again(left, tmp_path):
+    shutil.copy(f"m_flipped/{left}", tmp_path)
+    assert run(f"update m_flipped flipped/local.csv --out {tmp_path.as_posix()}") == 0
+    assert load_model(tmp_path).changes_[0].action == "updated"
+
+
+@pytest.mark.parametrize(
+    "error", [MemoryError(), RuntimeError("DefaultCPUAllocator: can't allocate memory")]
+)
+def test_running_out_of_memory_gives_a_message(error, monkeypatch, capsys):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr("misscvae_lite.model.updating.update", fail)
+    assert run("update m_flipped flipped/local.csv --out refused") == 1
+    assert "not enough memory" in capsys.readouterr().err
+
+
+def test_no_wrong_name_in_a_saved_model_gives_a_traceback(tmp_path):
+    folder = shutil.copytree("described", tmp_path / "model")
+    pieces = (folder / "model.json").read_text().split('"')
+    first_two = pd.Series(pieces)[1::2].groupby(lambda place: pieces[place]).head(2).index
+    X[:3].to_csv("new.csv", index=False)
+    refused = []
+    for place in first_two:
+        (folder / "model.json").write_text(
+            '"'.join([*pieces[:place], "oops", *pieces[place + 1 :]])
+        )
+        if run(f"predict {folder.as_posix()} new.csv --times 1000 --out risks.csv"):
+            refused.append(pieces[place])
+    assert {"bmi", "kind", "number", "ends"} <= set(refused)
+    assert json.loads(Path("described/model.json").read_text())["format_version"] == 4
