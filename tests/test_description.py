@@ -201,7 +201,7 @@ def test_a_dictionary_is_read_as_people_write_it(text):
         ("name,label\nbmi,A\nBMI,B", "two rows"),
         ("name,range\nbmii,12 to 70", "no such column.*'bmi'"),
         ("name,eligible\nage,70 to 80", "not eligible by this dictionary"),
-        ("name,label\n(exclusions),Children", "Did you mean 'excluded'"),
+        ("name,label\n(exclusions),Children", "is not known.*excluded"),
         ("patid,age\nP1,60", "no data dictionary"),
     ],
 )

@@ -195,10 +195,11 @@ def _other_scale(
         return max(ratio, 1 / ratio)
 
     def may_be_the_sickest(part: NDArray[np.float64]) -> bool:
-        """Values that training also had are no slip, unless many of them have shrunk."""
+        """Values that training also had are no slip, unless many different ones have shrunk."""
         if len(written) < LIMITS.handful:
             return extreme(part, summary).mean() <= LIMITS.most
-        many_shrunk = len(written) >= LIMITS.many and np.median(np.abs(part)) < size
+        many = len(written) >= LIMITS.many and len(np.unique(written)) >= LIMITS.handful
+        many_shrunk = many and np.median(np.abs(part)) < size
         return not (many_shrunk or outside(part, summary).any())
 
     if len(written) >= LIMITS.few and factor(written) >= least and not may_be_the_sickest(written):

@@ -1,11 +1,13 @@
 """Bring a model that an earlier release saved up to today's format. Its risks stay the same."""
 
 import re
+from dataclasses import asdict
 from typing import Any
 
 from torch import Tensor, nn
 
 from misscvae_lite.data.changes import reach
+from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.profile import Summary
 
 from .combining import combine
@@ -77,7 +79,8 @@ def from_format_3(description: Description, weights: Weights) -> tuple[Descripti
             saved["ends"] = (
                 [min(lowest, 0), max(highest, 0)] if summary.zeros else [lowest, highest]
             )
-    return description, weights
+    used = Meaning(**description["meaning"]).of(description["profile"]["predictors"])
+    return description | {"meaning": asdict(used)}, weights
 
 
 def _with_one_table(weights: Weights, head: str) -> Weights:

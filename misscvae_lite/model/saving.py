@@ -98,7 +98,7 @@ def _try_out(model: "SurvivalEstimator") -> None:
     assert {column.kind for column in model.columns_.columns} <= set(get_args(Kind))
     assert all(len(column.ends) in (0, 2) for column in model.columns_.columns)
     assert all(change.action in get_args(Action) for change in model.changes_)
-    meaning.account()
+    assert meaning.of(names) == meaning and meaning.account()
     blank = model._screen(pd.DataFrame(np.nan, [0], names)).columns
     model._incidence(model.columns_.encode(blank), torch.ones(1).double()).view(
         1, model.n_causes_, 1

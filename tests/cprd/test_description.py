@@ -16,7 +16,7 @@ def build(tmp_path_factory):
         study = yaml.load(_template(f"studies/{name}.yml"), yaml.BaseLoader)
         for section, keys in changes.items():
             study[section] |= keys
-        (folder / "study.yml").write_text(yaml.safe_dump(study))
+        (folder / "study.yml").write_text(yaml.safe_dump(study, sort_keys=False))
         return build_cohort(load_study(folder / "study.yml"), progress=False)
 
     build.folder = folder

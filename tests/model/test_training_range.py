@@ -85,6 +85,14 @@ def test_no_handful_of_real_patients_stops_a_prediction(load):
             assert len(screen(rows, profile, Meaning()).notes()) == len(rows)
 
 
+def test_a_few_patients_repeated_for_a_what_if_table_do_not_stop_it():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 20))).add_prefix("x")
+    profile = Profile.of(X)
+    for row in range(10):
+        for patients in ([row], [row, row + 1, row + 2]):
+            assert not any(screen(X.iloc[patients * 25], profile, Meaning()).notes())
+
+
 def test_a_handful_in_another_unit_still_stop(model, cohort):
     with pytest.raises(ValueError, match="'age' seems to be on another scale"):
         model.predict(cohort[0][10:14].assign(age=lambda X: 365 * X["age"]))
