@@ -86,7 +86,7 @@ def _read(part: Part, wanted: set[str], sheet: str | None, quotes: bool, ragged:
     path, suffix = Path(str(part)), part.suffix
     in_place = suffix in formats.PARQUET and not part.depth
     content = b"" if in_place else part.read(MAX_BYTES)
-    if suffix in (".xls", ".xlsb", ".ods"):
+    if suffix in formats.OLD_SHEETS:
         raise ValueError(f"{path}: save it as CSV or .xlsx first.")
     if suffix in formats.EXCEL:
         rows = formats.sheet_rows(content, path, wanted, sheet)

@@ -3,7 +3,7 @@
 import io
 import re
 import zipfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 
 from misscvae_lite.data.header import HEADER_WITHIN, Rows, names_in
 from misscvae_lite.data.names import plain, suggest
-from misscvae_lite.data.text import MAX_BYTES
+from misscvae_lite.data.text import MAX_BYTES, encoding_of
+from misscvae_lite.data.values import NO_END
 from misscvae_lite.remedies import Refusal
 
 EXCEL, PARQUET, R = (".xlsx", ".xlsm"), (".parquet", ".pq"), (".rds", ".rdata", ".rda")
@@ -27,25 +28,44 @@ STATISTICAL = {
     ".sav": "read_sav",
     ".zsav": "read_sav",
 }
+NO_ENCODING = (".dta", ".xpt")  # these hold whatever bytes their program was given
+BYTES = "latin1"  # one character for each byte
+OLD_SHEETS = (".xls", ".xlsb", ".ods")
+NOT_TEXT = (*EXCEL, *OLD_SHEETS, *PARQUET, *R, *STATISTICAL)
 ValueLabels = dict[str, dict[Any, str]]  # by column, the label of each code
-LAST_DAY = np.datetime64("2200-12-31")  # stands for any later one, which pandas cannot hold
+LAST_DAY = np.datetime64(f"{NO_END}-12-31")
+
+# SAS's own formats, in full: a user's may begin as they do, as TIMEGRP and YEARSF do.
+_SAS_DATES = r"""DATE | DAY | DOWNAME | HDATE | HEBDATE | JULDAY | JULIAN | MINGUO | MONNAME | MONTH
+    | MONYY | NENGO | PDJUL[GI] | QTRR? | WEEKDAT[EX] | WEEKDAY | WEEK[UVW] | WORDDAT[EX] | YEAR
+    | YYMON | YYQZ | YYWEEK[UVW] | (DDMMYY|MMDDYY|YYMMDD)[BCDNPS]? | (MMYY|YYMM|YYQR?)[CDNPS]?
+    | ([BE]|IS|ND)8601DA | [A-Z]{3}DF(DD|DE|DN|DWN|MN|MY|WDX|WKX)
+    | NLDATE((MD|YM|YQ)?[LMS]?|MN|WN?|Y[RW])"""
+_SAS_MOMENTS = r"""DATETIME | DATEAMPM | MDYAMPM | DT(DATE|MONYY|WEEKV|WKDATX|YEAR|YYQC)
+    | ([BE]|IS|ND)8601(D[NTXZ]|LX) | [A-Z]{3}DFDT
+    | NLDATM((MD|YM|YQ)?[LMS]?|AP|DT|MN|T[MZ]|W[NZ]?|Y[RW]|Z)"""
+_SAS_SPANS = r"TIME | TIMEAMPM | HHMM | HOUR | MMSS | ([BE]|IS)8601TM | NLTIME"
+SPAN = "span"  # a length of time, in seconds
 
 #: For each program: its day 0, and the display formats that mark a number as a time, each with
-#: what the number counts. The first format that fits is taken.
+#: what the number counts. A pattern matches a whole format, less its width and decimals.
 _CLOCKS = {
     "read_dta": (
         "1960-01-01",
-        {"%-?t[cC]": "ms", "%-?t?d": "D", "%-?tw": "W", "%-?tm": "M", "%-?tq": "3M", "%-?th": "6M"},
-    ),
-    "read_sas7bdat": (
-        "1960-01-01",
         {
-            r"DATETIME|DATEAMPM|MDYAMPM|DT|NLDATM|[EB]8601D[TNZX]|IS8601D[TNZ]|EURDFDT": "s",
-            r"DATE|DDMMYY|MMDDYY|YYMM|YYMON|MMYY|MONYY|YYQ|WORDDAT|WEEKDAT|JULIAN|NLDATE|EURDF"
-            r"|[EB]8601DA|IS8601DA|YEAR|DAY\d*$|MONNAME|DOWNAME|WEEKDAY": "D",
+            "%-?tc.*": "ms",
+            "%-?t?d.*": "D",
+            "%-?tw.*": "W",
+            "%-?tm.*": "M",
+            "%-?tq.*": "3M",
+            "%-?th.*": "6M",
         },
     ),
-    "read_sav": ("1582-10-14", {"[AEJS]?DATE|QYR|MOYR|WKYR|YMDHMS": "s"}),
+    "read_sas7bdat": ("1960-01-01", {_SAS_DATES: "D", _SAS_MOMENTS: "s", _SAS_SPANS: SPAN}),
+    "read_sav": (
+        "1582-10-14",
+        {"[AEJS]?DATE | DATETIME | QYR | MOYR | WKYR | YMDHMS": "s", "[DM]?TIME": SPAN},
+    ),
 }
 _CLOCKS["read_xport"] = _CLOCKS["read_sas7bdat"]
 
@@ -107,23 +127,60 @@ def read_statistical(content: bytes, suffix: str, path: Path) -> Declared:
     import pyreadstat
 
     reader = STATISTICAL[suffix]
+    encoding = BYTES if suffix in NO_ENCODING else None
     try:
         frame, about = getattr(pyreadstat, reader)(
-            io.BytesIO(content), disable_datetime_conversion=True
+            io.BytesIO(content), disable_datetime_conversion=True, encoding=encoding
         )
+    except UnicodeDecodeError as error:
+        raise ValueError(
+            f"{path} holds text that is not in the encoding that it declares. Export it as CSV."
+        ) from error
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise ValueError(f"{path} cannot be read ({error}). Export it again, or as CSV.") from error
     day_zero, units = _CLOCKS[reader]
     for name in frame.select_dtypes("number"):
-        shown_as = about.original_variable_types.get(name) or ""
-        if found := [unit for form, unit in units.items() if re.match(form, shown_as, re.I)]:
-            frame[name] = dates_from(frame[name].to_numpy(float), found[0], day_zero)
-        elif re.match("D?TIME|MTIME|HHMM|MMSS", shown_as, re.I):
+        unit = _counted(about.original_variable_types.get(name) or "", units)
+        if unit == SPAN:
             frame[name] = pd.to_timedelta(frame[name], unit="s")
+        elif unit:
+            frame[name] = dates_from(frame[name].to_numpy(float), unit, day_zero)
         elif about.readstat_variable_types[name] == "float":
             frame[name] = frame[name].astype("float32")
     titles = {name: title for name, title in about.column_names_to_labels.items() if title}
-    return Declared(frame, about.variable_value_labels, titles)
+    declared = Declared(frame, about.variable_value_labels, titles)
+    return _decoded(declared, path) if encoding else declared
+
+
+def _counted(shown_as: str, units: dict[str, str]) -> str | None:
+    """Return the unit of time that a display format's numbers count, if they count any."""
+    name = shown_as.rstrip(" .0123456789")
+    fitting = (unit for form, unit in units.items() if re.fullmatch(form, name, re.I | re.X))
+    return next(fitting, None)
+
+
+def _decoded(declared: Declared, path: Path) -> Declared:
+    """Turn what was read as `BYTES` into text. Each column and each label has its own encoding."""
+
+    def texts(cells: Iterable[Any]) -> dict[Any, Any]:
+        """Return the text of each cell that is not plain ASCII."""
+        written = {c: c.encode(BYTES) for c in cells if isinstance(c, str) and not c.isascii()}
+        encoding = encoding_of(b"\n".join(written.values()), path)
+        return {cell: content.decode(encoding) for cell, content in written.items()}
+
+    def text(cell: Any) -> Any:
+        return cell if str(cell).isascii() else texts([cell])[cell]
+
+    frame = declared.frame
+    for name in frame.select_dtypes(exclude=["number", "datetime", "timedelta"]):
+        if found := texts(frame[name].unique()):
+            frame[name] = frame[name].map(found).fillna(frame[name])
+    labels = {
+        text(name): {code: text(label) for code, label in own.items()}
+        for name, own in declared.labels.items()
+    }
+    titles = {text(name): text(title) for name, title in declared.titles.items()}
+    return Declared(frame.rename(columns=text), labels, titles)
 
 
 def dates_from(counts: NDArray[np.float64], unit: str, day_zero: str) -> NDArray[np.datetime64]:

@@ -6,7 +6,7 @@ attributes of one R class into a column.
 
 import warnings
 from collections import ChainMap
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,11 @@ import numpy as np
 import pandas as pd
 
 from misscvae_lite.data.formats import Declared, dates_from
+from misscvae_lite.data.text import encoding_of
 
 Attributes = Mapping[str, Any]
+# Where R ran in one of these, or the file names none, text keeps the bytes that were read in.
+_ANY_BYTES = (None, "UTF-8", "ASCII", "US-ASCII", "ANSI_X3.4-1968")
 _SECONDS = {"secs": 1, "mins": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 
 
@@ -33,7 +36,7 @@ def _moment(values: Any, about: Attributes) -> list[datetime | None]:
     """The time in its own zone or, like R, in this computer's where it names none."""
     name = str(about.get("tzone", [""])[0])
     seconds, zone = _floats(values), ZoneInfo(name) if name else None
-    moments = pd.to_datetime(seconds.clip(-2e9, 7e9), unit="s", utc=True).round("s")
+    moments = pd.to_datetime(seconds.clip(-8e9, 9e9), unit="s", utc=True).round("s")
     return [
         moment.to_pydatetime().astimezone(zone).replace(tzinfo=None) if known else None
         for moment, known in zip(moments, np.isfinite(seconds), strict=True)
@@ -102,7 +105,22 @@ _CLASSES: dict[str | bytes, Any] = {
 }
 
 
-def _titles(saved: Any, encoding: str | None) -> dict[str, str]:
+def _unmarked(saved: Any) -> Iterator[bytes]:
+    """The strings of a parsed file that do not say which encoding they are in."""
+    from rdata.parser import CharFlags, RObject
+
+    waiting = [saved]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, list | tuple):
+            waiting += item
+        elif isinstance(item, RObject) and not isinstance(item.value, bytes):
+            waiting += [item.value, item.attributes, item.tag]
+        elif isinstance(item, RObject) and not item.info.gp & (CharFlags.UTF8 | CharFlags.LATIN1):
+            yield item.value
+
+
+def _titles(saved: Any, encoding: str) -> dict[str, str]:
     """The `label` of each column of the data frame in a parsed file.
 
     haven gives one to columns of no class, whose attributes rdata does not convert.
@@ -133,8 +151,10 @@ def read_r(content: bytes, path: Path) -> Declared:
     try:
         with warnings.catch_warnings(action="ignore"):  # of classes that add nothing, as a tibble
             parsed = rdata.parser.parse_data(content)
-            saved = rdata.conversion.convert(parsed, _CLASSES)
-            titles = _titles(parsed.object, parsed.extra.encoding)
+            if (encoding := parsed.extra.encoding) in _ANY_BYTES:
+                encoding = encoding_of(b"\n".join(dict.fromkeys(_unmarked(parsed.object))), path)
+            saved = rdata.conversion.convert(parsed, _CLASSES, default_encoding=encoding)
+            titles = _titles(parsed.object, str(encoding))
     except Exception as error:  # the parser raises whatever a damaged file leads it to
         raise ValueError(f"{path} cannot be read ({error}). Export it with write.csv.") from error
     objects = saved.values() if isinstance(saved, dict) else [saved]

@@ -20,6 +20,7 @@ DATE_NUMBER = r"(?:[1-6]\d{4}|(?:19|20)\d{6})(?:\.\d+)?"
 QUANTITY = r"-?\d+(?:[.,]\d+)?(?: ?%| ?[A-Za-zµμ/]+2?)|[£$€]\d[\d.,]*"  # 7.5%, 52 mmol/mol
 #: An id or code that has been through a spreadsheet or a float.
 ROUNDED = rf"\d[.,]\d+[eE]\+?\d+|\d[eE]\+\d+|\d{{16,}}[.,]0+|\d{{1,3}}(?:[.,{SPACES}]\d{{3}}){{5,}}"
+NO_END = 2252  # a leap year near the last that pandas holds, which stands for any later one
 MAX_BANDS = 30  # more distinct quantities than this are measurements, not labels such as 10 mg
 
 
@@ -142,8 +143,7 @@ def to_dates(column: pd.Series, path: Path, order: str | None = None) -> pd.Seri
     refuse(column, ~text.str.fullmatch(DATE), path, why)
     cells = pd.Series(text.dropna().unique(), dtype=TEXT)
     parts = cells.str.replace(r"[-/. ]*([A-Za-z]+)[-/. ]*", r"-\1-", regex=True)
-    parts = parts.str.replace("[/.]", "-", regex=True).str.replace("^9999", "2200", regex=True)
-    parts = parts.str.replace("9999$", "2200", regex=True)  # "no end", in a year pandas can hold
+    parts = parts.str.replace("[/.]", "-", regex=True).str.replace("9999", str(NO_END))
     readings = []
     for name, numeric in {"day_first": "%d-%m-%Y", "month_first": "%m-%d-%Y"}.items():
         if order in (None, name):

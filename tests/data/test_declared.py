@@ -26,7 +26,7 @@ SINCE_1960, SINCE_1582 = (DAY - pd.Timestamp("1960-01-01")).days, 158_045 * 86_4
         ("dta", "%tm", 55 * 12 + 6),
         ("dta", "%tq", 55 * 4 + 2),
         ("dta", "%th", 55 * 2 + 1),
-        *(("xpt", form, SINCE_1960) for form in ("DDMMYYS10.", "MONYY7.", "E8601DA10.")),
+        *(("xpt", form, SINCE_1960) for form in ("DDMMYYS10.", "MONYY7.", "E8601DA10.", "YEAR4.")),
         ("xpt", "DATEAMPM22.", SINCE_1960 * 86_400),
         *(("sav", form, SINCE_1582) for form in ("EDATE10", "MOYR8", "DATETIME20")),
     ],
@@ -36,6 +36,70 @@ def test_a_date_is_a_date_in_any_display_format(tmp_path, ending, shown_as, numb
     frame, path = pd.DataFrame({"seen": [number, np.nan], "n": 1.0}), tmp_path / f"a.{ending}"
     getattr(pyreadstat, write)(frame, path, variable_format={"seen": shown_as})
     assert read_table(path)["seen"].tolist() == [DAY, pd.NaT]
+
+
+@pytest.mark.parametrize(
+    "own", ["TIMEGRP", "YEARSF", "DATEGRP8.", "DTHCAUS", "YYQFMT", "WEEKDAYF", "DTIME", "HHMMF3.1"]
+)
+def test_a_users_own_format_leaves_a_number_as_it_is(tmp_path, own):
+    frame = pd.DataFrame({"days": [1826.0, 64]})
+    pyreadstat.write_xport(frame, tmp_path / "a.xpt", variable_format={"days": own})
+    pd.testing.assert_frame_equal(read_table(tmp_path / "a.xpt"), frame)
+
+
+@pytest.mark.parametrize(
+    ("writer", "name", "shown_as"),
+    [("write_xport", "a.xpt", form) for form in ("TIME8.", "HHMM5.", "TIME11.2")]
+    + [("write_sav", "a.sav", form) for form in ("TIME8", "DTIME11")],
+)
+def test_a_programs_own_format_of_time_gives_days(tmp_path, writer, name, shown_as):
+    frame, path = pd.DataFrame({"stay": [43_200.0]}), tmp_path / name
+    getattr(pyreadstat, writer)(frame, path, variable_format={"stay": shown_as})
+    assert read_table(path)["stay"].tolist() == [0.5]
+
+
+TOWNS, FERRITIN = ["Bâle – Città", "Århus"], "Ferritin (µg/L)"
+
+
+def with_text_in(encoding, path, write, **options):
+    """Write a file whose values and labels are in an encoding, as an older program leaves them."""
+    written = [text.encode(encoding) for text in [*TOWNS, FERRITIN, "Sévère"]]
+    marks = [letter * len(text) for letter, text in zip("qwzk", written, strict=True)]
+    if write is not pyreadstat.write_xport:
+        options["variable_value_labels"] = {"x": {1: marks[3]}}
+    frame = pd.DataFrame({"town": marks[:2], "x": 1})
+    write(frame, path, column_labels=[None, marks[2]], **options)
+    for mark, text in zip(marks, written, strict=True):
+        path.write_bytes(path.read_bytes().replace(mark.encode(), text))
+    return path
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+@pytest.mark.parametrize(
+    ("name", "version"), [("a.xpt", 5), ("a.xpt", 8), ("a.dta", 12), ("a.dta", 13), ("a.dta", 15)]
+)
+def test_accents_in_values_and_labels_are_read(tmp_path, name, version, encoding):
+    if name == "a.xpt":
+        write, options = pyreadstat.write_xport, {"file_format_version": version}
+    else:
+        write, options = pyreadstat.write_dta, {"version": version}
+    table = TableFile(with_text_in(encoding, tmp_path / name, write, **options), [], bool)
+    assert table.columns["town"].tolist() == TOWNS and table.titles == {"x": FERRITIN}
+    assert table.as_written("x").tolist() == [1 if name == "a.xpt" else "Sévère"] * 2
+
+
+def test_a_file_that_declares_the_wrong_encoding_is_named(tmp_path):
+    path = with_text_in("cp1252", tmp_path / "a.sav", pyreadstat.write_sav)
+    with pytest.raises(ValueError, match="a.sav .*CSV"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("name", ["latin1_v2.rds", "latin1_v3.rds", "utf8_v2.rds"])
+def test_rs_text_of_no_stated_encoding_is_read(name):
+    """The files are what unmarked.R writes."""
+    table = TableFile(CASES / name, [], bool)
+    assert table.labels("town").tolist() == table.labels("site").tolist() == ["Bâle", "Leeds"]
+    assert table.titles == {"x": FERRITIN}
 
 
 def test_a_time_zone_keeps_its_own_day(tmp_path):
@@ -53,7 +117,7 @@ def test_r_classes_keep_their_meaning():
         "weeks": [14, 7, None],
         "seconds": [14, 0, 0.5],
         "idate": [DAY, None, DAY],
-        "end": [DAY, pd.Timestamp("2200-12-31"), None],
+        "end": [DAY, pd.Timestamp("2252-12-31"), None],
         "london": [DAY, DAY, None],
         "group": ["a", None, "b"],
         "genotype": ["AA", "Aa", "aa"],
