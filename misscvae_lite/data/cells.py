@@ -18,7 +18,8 @@ from misscvae_lite.data.archives import Part, only_part
 from misscvae_lite.data.header import TEXT, under_header
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.r_data import read_r
-from misscvae_lite.data.text import MAX_BYTES, text_rows
+from misscvae_lite.data.text import MAX_BYTES, encoding_of, text_rows
+from misscvae_lite.data.values import LineFault
 
 BLANKS = ["", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"]
 TOTALS = ["total", "totals", "grand total", "sum", "mean", "average"]
@@ -48,18 +49,16 @@ def read_contents(
     sheet: str | None = None,
     quotes: bool = True,
     keep_empty: bool = False,
-    ragged: bool = False,
 ) -> Contents:
     """Read a table. Only a column that is `used` can be refused.
 
     Names in `expect` help to find the header under a title. Without `quotes`, a quotation mark in
     a tab-separated file is a character like any other. `keep_empty` keeps rows with no values.
-    In `ragged` text, a row may end in surplus separators.
     """
     part = source if isinstance(source, Part) else only_part(source)
     path = Path(str(part))
     try:
-        found = _read(part, set(map(plain, expect)), sheet, quotes, ragged)
+        found = _read(part, set(map(plain, expect)), sheet, quotes)
     except _DAMAGED as error:
         raise ValueError(f"{path} cannot be read ({error}). Export it again.") from error
     columns: dict[str, pd.Series] = {}
@@ -75,14 +74,14 @@ def read_contents(
     table = pd.DataFrame(columns).rename_axis("line")
     filled = table.dropna(how="all")
     if found.separator:
-        _refuse_totals(filled, path)
+        refuse_totals(filled, path)
     labels = {tidy_heading(name): own for name, own in found.labels.items()}
     tidied = {tidy_heading(name): " ".join(title.split()) for name, title in found.titles.items()}
     titles = {name: title for name, title in tidied.items() if title}
     return Contents(table if keep_empty else filled, found.separator, labels, titles)
 
 
-def _read(part: Part, wanted: set[str], sheet: str | None, quotes: bool, ragged: bool) -> Contents:
+def _read(part: Part, wanted: set[str], sheet: str | None, quotes: bool) -> Contents:
     path, suffix = Path(str(part)), part.suffix
     in_place = suffix in formats.PARQUET and not part.depth
     content = b"" if in_place else part.read(MAX_BYTES)
@@ -101,7 +100,8 @@ def _read(part: Part, wanted: set[str], sheet: str | None, quotes: bool, ragged:
     elif suffix in formats.R:
         declared = read_r(content, path)
     else:
-        rows, separator = text_rows(content, path, wanted, quotes, ragged)
+        encoding = encoding_of(content, path)
+        rows, separator = text_rows(io.BytesIO(content), encoding, path, wanted, quotes)
         return Contents(under_header(rows, wanted, path), separator, {}, {})
     lines = pd.RangeIndex(1, len(declared.frame) + 1)
     return Contents(declared.frame.set_axis(lines), "", declared.labels, declared.titles)
@@ -146,10 +146,11 @@ def _declared(column: pd.Series) -> pd.Series:
     return column.astype("Int64") if held == "integer" and column.dtype == object else column
 
 
-def _refuse_totals(table: pd.DataFrame, path: Path) -> None:
+def refuse_totals(table: pd.DataFrame, path: Path) -> None:
+    """Stop if the last row, which must not be empty, is one of totals."""
     last = table.iloc[-1].dropna().iloc[0] if len(table) else ""
     if last.lower().rstrip(":") in TOTALS and (table == last).sum().sum() == 1:
-        raise ValueError(f"{path}, line {table.index[-1]} is a row of totals. Remove it.")
+        raise LineFault(lambda _: f"{path}, line {table.index[-1]} is a row of totals. Remove it.")
 
 
 def in_days(spans: pd.Series) -> pd.Series:
@@ -179,10 +180,10 @@ def with_labels(column: pd.Series, labels: dict[object, str]) -> pd.Series:
 
 
 def read_cells(
-    source: Path | Part, expect: Collection[str] = (), quotes: bool = True, ragged: bool = False
+    source: Path | Part, expect: Collection[str] = (), quotes: bool = True
 ) -> pd.DataFrame:
     """Return a table as text cells, with a text file's separator in `attrs["separator"]`."""
-    columns, separator, labels, _ = read_contents(source, expect, quotes=quotes, ragged=ragged)
+    columns, separator, labels, _ = read_contents(source, expect, quotes=quotes)
     if not separator:
         labelled = {
             name: with_labels(columns[name], labels.get(name, {})) for name in columns.columns

@@ -49,6 +49,13 @@ def find_header(top: list[Row], wanted: Collection[str]) -> int:
 
 def under_header(rows: Rows, wanted: Collection[str], path: Path) -> pd.DataFrame:
     """Return the cells under the header, indexed by line. A row of empty cells is kept."""
+    return pd.concat(blocks_under_header(rows, wanted, path))
+
+
+def blocks_under_header(
+    rows: Rows, wanted: Collection[str], path: Path, size: int = 20_000
+) -> Iterator[pd.DataFrame]:
+    """Yield the cells under the header, `size` rows at a time. The last block may be empty."""
     top: list[tuple[int, Row]] = []
     filled = []
     for line, row in rows:
@@ -74,14 +81,15 @@ def under_header(rows: Rows, wanted: Collection[str], path: Path) -> pd.DataFram
         for line, row in chain(top, rows)
         if line > header_line and (len(header) in (1, len(row)) or _filled(row))
     )
-    blocks: list[pd.DataFrame] = []
-    while (block := list(islice(body, 20_000))) or not blocks:
+    while True:
+        block = list(islice(body, size))
         for line, row in block:
             if len(row) != len(header):
                 raise ValueError(
                     f"{path}, line {line} has {len(row)} fields, but the header on line "
                     f"{header_line} has {len(header)}. Mend or remove that line."
                 )
-        lines = [line for line, _ in block]
-        blocks.append(pd.DataFrame([row for _, row in block], lines, header, dtype=TEXT))
-    return pd.concat(blocks)
+        lines = pd.Index([line for line, _ in block], dtype=int)
+        yield pd.DataFrame([row for _, row in block], lines, header, dtype=TEXT)
+        if len(block) < size:
+            return

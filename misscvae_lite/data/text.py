@@ -5,9 +5,10 @@ import io
 import secrets
 import shutil
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import IO
 
 import charset_normalizer
 
@@ -73,18 +74,31 @@ def separator_of(lines: list[str], wanted: Collection[str]) -> str:
 
 
 def text_rows(
-    content: bytes, path: Path, wanted: Collection[str], quotes: bool, ragged: bool
+    content: IO[bytes],
+    encoding: str,
+    path: Path,
+    wanted: Collection[str],
+    quotes: bool = True,
+    ragged: bool = False,
 ) -> tuple[Rows, str]:
     """Return the rows of a text table, and its separator.
 
     In a `ragged` table, a row may end in surplus separators.
     """
-    file = io.TextIOWrapper(io.BytesIO(content), encoding_of(content, path), newline="")
-    separator = separator_of([line for line in islice(file, HEADER_WITHIN) if line.strip()], wanted)
-    file.seek(0)
+    file = io.TextIOWrapper(content, encoding, newline="")
+
+    def lines() -> Iterator[str]:
+        try:
+            yield from file
+        except UnicodeDecodeError as error:
+            raise ValueError(f"{path} mixes two encodings. Save it as UTF-8.") from error
+
+    rest = lines()
+    first = list(islice(rest, HEADER_WITHIN))
+    separator = separator_of([line for line in first if line.strip()], wanted)
     quote = '"' if quotes or separator != "\t" else None
     reader = csv.reader(
-        file, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
+        chain(first, rest), delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
     )
 
     def rows() -> Rows:

@@ -24,6 +24,10 @@ NO_END = 2252  # a leap year near the last that pandas holds, which stands for a
 MAX_BANDS = 30  # more distinct quantities than this are measurements, not labels such as 10 mg
 
 
+class LineFault(Refusal):
+    """Bad input at one line of a file."""
+
+
 def refuse(
     column: pd.Series, bad: pd.Series, path: Path, why: str | Callable[[Remedies], str]
 ) -> None:
@@ -31,15 +35,16 @@ def refuse(
     if len(cells := column[bad.fillna(False).astype(bool)]):
         where = f"{path}, line {cells.index[0]}, column '{column.name}'"
         cell = str(cells.iloc[0])[:40]
-        raise Refusal(lambda say: f"{where}: {cell!r} {why if isinstance(why, str) else why(say)}")
+        raise LineFault(
+            lambda say: f"{where}: {cell!r} {why if isinstance(why, str) else why(say)}"
+        )
 
 
 def check_one_row_each(ids: pd.Series, path: Path) -> None:
     """Stop where an id is blank or repeated. `ids` is indexed by the lines of its file."""
-    for line in ids.index[ids.isna()]:
-        raise ValueError(
-            f"{path}, line {line}, column '{ids.name}' is blank. Give every patient an id."
-        )
+    if len(blank := ids.index[ids.isna()]):
+        where = f"{path}, line {blank[0]}, column '{ids.name}'"
+        raise LineFault(lambda _: f"{where} is blank. Give every patient an id.")
     refuse(ids, ids.duplicated(), path, "repeats an id. Keep one row per patient.")
 
 

@@ -202,14 +202,14 @@ def test_linked_deaths_diagnoses_and_deprivation(extract, header, spelling):
     assert rows["deprivation"].dropna().to_dict() == {"1": 5}
 
 
-def test_death_comes_from_ons_where_linked_and_else_from_the_practice(extract):
+def test_death_comes_from_ons_where_it_has_a_date_and_else_from_the_practice(extract):
     for patid in "1234":
         extract.patient(patid, cprd_ddate="13/04/2010")
     extract.write("ons.txt", "patid\tdod\tcause", "1\t23/04/2010\tC34", "3\t\tC34")
     extract.write("flags.txt", "patid\tons_death_e", "1\t1", "2\t0", "3\t1", "4\t1")
     deaths = {"file": "ons.txt", "end": "2024-01-31"}
     extract.settings["data"]["linkage"] = {"deaths": deaths, "eligibility": "flags.txt"}
-    assert extract.rows().loc[list("1234"), "duration"].tolist() == [20, 10, 10, 4440]
+    assert extract.rows().loc[list("1234"), "duration"].tolist() == [20, 10, 10, 10]
 
 
 def test_an_icd_codelist_needs_a_linkage(extract):

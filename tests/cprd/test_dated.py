@@ -2,9 +2,11 @@
 
 import gzip
 import zipfile
+from datetime import date
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 import yaml
 
@@ -149,12 +151,13 @@ def test_dated_tables_give_what_the_same_records_give_as_aurum(extract, cases):
     pd.testing.assert_frame_equal(extract.build().table, cases.table)
 
 
-@pytest.fixture(params=["small", "large"])
+@pytest.fixture(params=["direct", "copied"])
 def dated(extract, request, monkeypatch):
-    """Three people, read at once or, as large files are, by DuckDB with rows set aside."""
-    if request.param == "large":
-        monkeypatch.setattr(opening, "LARGE", 0)
+    """Three people, read by DuckDB with rows set aside, or copied for it as an awkward file is."""
+    if request.param == "direct":
         monkeypatch.setattr(records, "TOP_ROWS", 1)
+    else:
+        monkeypatch.setattr(opening, "_begins_with", lambda scan, top: False)
     people = [f"{patid},1950,2001-01-01,2020-01-01," for patid in ("001", "002", "103")]
     extract.write("people.csv", "id,birth,start,end,death", *people)
     files = [{"file": "records.csv", "name_column": "what"}]
@@ -294,9 +297,7 @@ def test_a_shifted_row_is_named_and_not_quoted(dated, monkeypatch):
     assert "2014" not in str(error.value)
 
 
-@pytest.mark.parametrize("large", [0, 10**6])
-def test_dexters_other_layouts(dexter, large, monkeypatch):
-    monkeypatch.setattr(opening, "LARGE", large)
+def test_dexters_other_layouts(dexter):
     dexter.write(
         "people.csv",
         "PRACTICE_PATIENT_ID,END_DATE,COLLECTION_DATE,INDEX_DATE,DEATH_DATE,YEAR_OF_BIRTH,"
@@ -435,12 +436,70 @@ def test_a_column_of_operators_puts_results_at_a_limit(dated):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16"])
-@pytest.mark.parametrize("large", [10**9, 0])
-def test_a_late_accent_reads_alike_in_a_small_and_a_large_file(
-    dexter, monkeypatch, large, encoding
-):
-    monkeypatch.setattr(opening, "LARGE", large)
+def test_an_accent_far_down_a_file_is_read(dexter, encoding):
     rows = ["PRACTICE_PATIENT_ID,EVENT_DATE,Value,remark", *["p1_03,2001-01-01,50,"] * 30_000]
     text = "\n".join([*rows, "p1_01,2009-12-20,61,µ café"])
     (dexter.folder / "hba1c_2.csv").write_bytes(text.encode(encoding))
     assert dexter.build().table["hba1c"][0] == 61
+
+
+def test_typed_records_read_as_their_text_would(dated):
+    midnight = pd.Series(pd.to_datetime(["2015-01-02", "2015-01-01", "2015-01-01"]))
+    table = pd.DataFrame(
+        {"id": ["001", "002", "103"], "what": 5.0, "confirmed": [True, True, False]}
+    )
+    dated.settings["data"]["names"] = {"af": "5"}
+    dated.settings["predictors"] = {"history": "af"}
+    for zone, kept in [("Asia/Tokyo", 1), ("+09:00", True), (None, 1)]:
+        table.assign(date=midnight.dt.tz_localize(zone)).to_parquet(dated.folder / "r.parquet")
+        dated.settings["data"]["records"][0] |= {"file": "r.parquet", "only": {"confirmed": kept}}
+        assert dated.rows()["af"].tolist() == [0, 1, 0]
+
+
+def test_spans_of_time_in_parquet_are_numbers_of_days(extract):
+    ends = pd.to_timedelta([100, 200], unit="D")
+    table = pd.DataFrame({"id": [1.0, 2.0], "age": 60, "end": ends, "died": [True, False]})
+    table.to_parquet(extract.folder / "people.parquet")
+    extract.settings = {"data": {"format": "dated", "path": "people.parquet", "dates": "days"}}
+    extract.settings |= {"cohort": {"index": "supplied"}, "outcome": {"first_of": "death"}}
+    rows = extract.rows()[["duration", "event"]].to_dict("index")
+    assert rows == {"1": {"duration": 100, "event": 1}, "2": {"duration": 200, "event": 0}}
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet", "dta"])
+def test_shifted_dates_are_read_once_the_study_says_so(extract, ending):
+    people = {
+        "id": [1, 2, 3],
+        "age": 70,
+        "index": ["2110-01-01", "2199-12-22", "2211-03-01"],
+        "end": ["2110-01-21", "9999-12-31", "2212-03-01"],
+        "death": ["9999-12-31", "2200-01-11", "1900-01-01"],
+    }
+    table, path = pd.DataFrame(people), extract.folder / f"people.{ending}"
+    if ending == "csv":
+        table.to_csv(path, index=False)
+    else:
+        table[["index", "end", "death"]] = table[["index", "end", "death"]].map(date.fromisoformat)
+        {"parquet": pd.DataFrame.to_parquet, "dta": pyreadstat.write_dta}[ending](table, path)
+    extract.write("records.csv", "id,date", "3,2211-03-31 08:15:00")
+    data = {
+        "format": "dated",
+        "path": path.name,
+        "records": [{"file": "records.csv", "name": "mi"}],
+    }
+    extract.settings = {"data": data, "outcome": {"first_of": "mi"}}
+    for period in (["2008-01-01", "2019-12-31"], None):
+        extract.settings["cohort"] = {"index": "supplied", "study_period": period}
+        with pytest.raises(ValueError, match=rf"people.{ending}.*'end'.*`shifted_dates: true`"):
+            extract.build()
+    data["shifted_dates"] = True
+    cohort = extract.build()
+    assert cohort.y.to_numpy().tolist() == [[20, 0], [20, 2], [30, 1]]
+    assert "index_date" not in cohort.table
+
+
+def test_an_end_that_may_be_shifted_names_the_setting(dated):
+    dated.write("people.csv", "id,birth,start,end,death", "1,1950,2001-01-01,2150-01-01,")
+    dated.write("records.csv", "id,what,date")
+    with pytest.raises(ValueError, match="line 2: column 'end' .*`shifted_dates: true`"):
+        dated.build()

@@ -97,8 +97,8 @@ BIRMINGHAM = "DESCRIPTION,READ_CODE,DATABASE"
         (AURUM, [f"DRUG_CODE_ID,{BIRMINGHAM}", "17,a,,CPRD_AURUM"], {"prodcodeid": "17"}),
         (GOLD, [f"MEDICAL_CODE_ID,{BIRMINGHAM}", "15,a,C10..,CPRD_GOLD"], {"medcode": "15"}),
         (AURUM, [f"MEDICAL_CODE_ID,{BIRMINGHAM}", "I219,a,I21.9,ICD10"], {"icd10": "I219"}),
-        (AURUM, ["code,term", "C,a", "I2,b", "i10x,c"], {"icd10": "C I2 I10"}),
-        (AURUM, ["code,term", "C96-D01,a"], {"icd10": "C96 C97 C98 C99 D00 D01"}),
+        (AURUM, ["code,term", "I,a", "I2,b", "i10x,c"], {"icd10": "I I2 I10"}),
+        (AURUM, ["icd,term", "C96-D01,a"], {"icd10": "C96 C97 C98 C99 D00 D01"}),
         (AURUM, ["medcodeid,snomed,term", "15,,a", ",22298006,b"], {"medcodeid": "15"}),
         (AURUM, ["medcode", "900111000006115"], {"medcodeid": "900111000006115"}),
         (AURUM, ["medcode,readcode", "241,G30..00"], {"medcode": "241"}),
@@ -123,18 +123,48 @@ def test_published_codelists_give_their_codes_in_the_right_system(
     assert found.to_dict() == expected
 
 
-@pytest.mark.parametrize("code", ["22298006", "G30..", "XE0Uh"])
+@pytest.mark.parametrize("code", ["22298006", "XE0Uh"])
 def test_a_column_of_other_codes_is_not_guessed_at(tmp_path, code):
     (path := tmp_path / "list.csv").write_text(f"code,term\n{code},a\n")
     with pytest.raises(ValueError, match="data.codelist_columns"):
         read_codelist(path)
 
 
-@pytest.mark.parametrize("name", ["bypass_opcs4", "falls_ICD9", "asthma_read"])
-def test_a_list_that_is_named_for_another_system_is_not_taken_for_icd10(tmp_path, name):
-    (path := tmp_path / f"{name}.csv").write_text("code\nK40\n")
-    with pytest.raises(ValueError, match="data.codelist_columns"):
+@pytest.mark.parametrize("name", ["list", "bypass_opcs4", "chd_opcs_icd10"])
+@pytest.mark.parametrize("codes", ["K40 K50.2", "H33 H330", "G30..", "E880", "C10", "I21 K40"])
+def test_codes_that_several_systems_share_need_theirs_stated(tmp_path, name, codes):
+    (path := tmp_path / f"{name}.csv").write_text("\n".join(["Code", *codes.split()]))
+    with pytest.raises(ValueError, match=rf"{name}.csv, line \d, column 'Code'.*coding system"):
         read_codelist(path)
+
+
+def test_each_way_of_stating_that_a_list_is_icd10(extract):
+    extract.patient("1")
+    extract.write("hes.txt", "patid\tepistart\tICD", "1\t2010-04-13\tK40.9")
+    extract.settings["data"]["linkage"] = {"hospital": {"file": "hes.txt", "end": "2021-03-31"}}
+    extract.settings["outcome"]["first_of"] = ["hernia"]
+    extract.write("codelists/hernia.csv", "Code", "K40")
+    with pytest.raises(ValueError, match="`codelist_columns: {hernia: {icd10: Code}}`"):
+        extract.build()
+    extract.settings["data"]["codelist_columns"] = {"hernia": {"icd10": "Code"}}
+    assert extract.rows().loc["1", "event"] == 1
+    del extract.settings["data"]["codelist_columns"]
+    (extract.folder / "codelists/hernia.csv").rename(extract.folder / "codelists/hernia_ICD10.csv")
+    assert extract.rows().loc["1", "event"] == 1
+
+
+def test_a_column_headed_icd_may_be_icd9(tmp_path):
+    (path := tmp_path / "falls.csv").write_text("icd_code\nE880\nE884.2\nV15.88\n")
+    with pytest.raises(ValueError, match="line 2, column 'icd_code'.*ICD-9 or ICD-10"):
+        read_codelist(path)
+    path.write_text("icd10\nE880\n")
+    assert read_codelist(path)["code"].tolist() == ["E880"]
+
+
+def test_a_list_of_operations_alone_is_no_predictor(extract):
+    extract.write("codelists/hypertension.csv", "code,coding_system", "K40,OPCS-4")
+    with pytest.raises(ValueError, match="'hypertension' has only OPCS codes"):
+        extract.build()
 
 
 def test_an_operation_never_matches_a_diagnosis_and_a_practices_codes_are_never_lost(extract):
@@ -263,3 +293,10 @@ def test_the_next_run_removes_a_killed_runs_records_and_not_a_live_ones(tmp_path
     with database(tmp_path):
         assert not left.exists()
     assert list(tmp_path.iterdir()) == [own]
+
+
+def test_a_line_break_in_an_extracts_header_loses_no_records(extract):
+    part = extract.part("Observation")
+    part.write_bytes(part.read_bytes().replace(b"probobsid", b'"probobsid\n(problem)"'))
+    with pytest.raises(ValueError, match="Observation_001.txt, line 1: .*line break"):
+        extract.build()

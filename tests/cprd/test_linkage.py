@@ -1,5 +1,7 @@
 """Linked files: when they start, whether they are whole, and what their columns mean."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -140,6 +142,12 @@ def test_a_secondary_diagnosis_is_history_and_no_event(extract, condition, event
         ({"e2019_imd_5": [2, ""], "s2020_imd_5": ["", 5], "w2019_imd_5": ""}, [2, 5]),
         ({"e2015_imd_10": [2, ""], "ni2017_imd_20": ["", 5]}, [1, 2]),
         ({"imd2015_5": [1, 1], "e2019_imd_10": [9, ""]}, [5, 1]),
+        ({"e_imd_5": [1, ""], "ni_imd_5": ["", 2], "s_imd_5": "", "w_imd_5": ""}, [1, 2]),
+        ({"simd2020_10": [7, ""], "WIMD_2019_5": ["", 5]}, [4, 5]),
+        ({"imd_20": [20, 20], "ni2017_mdm_5": ["", 2], "e2019_imd_income_5": 1}, [5, 2]),
+        ({"imd10": [2, 3]}, "Column 'imd10' may be one"),
+        ({"e_imd_5": [2, ""], "simd_quintile": ["", 1]}, "line 3, column 'simd_quintile'"),
+        ({"pracid": 20001, "person": [1, 2], "e_imd_5": [2, 3]}, "'pracid'.*rows that differ"),
         ({"e2019_imd_5": [2, 9]}, "line 3, column 'e2019_imd_5': '9' is not from 1 to 5"),
         ({"townsend2011_5": [2, 3]}, "no column such as e2019_imd_5.*`joined`"),
     ],
@@ -151,3 +159,84 @@ def test_deprivation_is_in_fifths_in_every_nation(extract, columns, expected):
             extract.build()
     else:
         assert extract.rows().groupby("pracid")["deprivation"].mean().tolist() == expected
+
+
+@pytest.fixture(params=["aurum", "gold"])
+def registered(request, extract):
+    """Write an extract of people, each with the practice's date of death, followed from 2010."""
+
+    def write(*deaths, prefix=""):
+        shutil.rmtree(extract.folder / "extract")
+        people = {f"{prefix}patid": range(1, len(deaths) + 1), f"{prefix}pracid": 1}
+        people |= {"gender": 1, "yob": 1950}
+        if request.param == "aurum":
+            people |= {"regstartdate": "01/01/1990", "regenddate": "", "cprd_ddate": deaths}
+            people |= {"patienttypeid": 3, "acceptable": 1}
+        else:
+            people |= {"crd": "01/01/1990", "tod": "", "deathdate": deaths, "accept": 1}
+        practice = {f"{prefix}pracid": [1], "lcd": "31/12/2021", "uts": "01/01/1990", "region": 7}
+        (extract.folder / "extract").mkdir()
+        for table, columns in {"Patient": people, "Practice": practice}.items():
+            pd.DataFrame(columns).to_csv(extract.part(table), sep="\t", index=False)
+        extract.write("codelists/cvd.txt", "icd10", "I21")
+        extract.settings = {
+            "data": {"format": request.param, "path": "extract"},
+            "cohort": {"index": "2010-01-01"},
+            "outcome": {"first_of": ["cvd"]},
+        }
+        return extract
+
+    return write
+
+
+def fates(extract):
+    return {patid: (row.duration, row.event) for patid, row in extract.rows().iterrows()}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_every_cause_in_ons_counts_on_the_date_nearest_the_practices(registered, order):
+    extract = registered("01/06/2012", "01/06/2018", "01/06/2012", "", "01/06/2012", "01/06/2012")
+    rows = [
+        *[(1, "2012-06-01", "C349"), (1, "2012-06-01", "I219")],
+        *[(2, "2011-02-01", "C349"), (2, "2018-06-01", "I219")],
+        *[(3, "2009-01-01", "I219"), (3, "2012-06-02", "")],
+        *[(4, "2012-06-01", "C349"), (4, "2018-06-01", "I219")],
+        (5, "", "I219"),
+        *[(6, "2012-06-01", "C349"), (6, "2012-06-01", "J189")],
+    ]
+    link(extract, deaths=pd.DataFrame(rows[::order], columns=["patid", "dod", "cause"]))
+    expected = [(882, 1), (3073, 1), (883, 1), (882, 1), (882, 1), (882, 2)]
+    assert fates(extract) == dict(zip("123456", expected, strict=True))
+
+
+@pytest.mark.parametrize("flag", [1, 0, None])
+def test_a_death_that_only_the_practice_knows_ends_follow_up(registered, flag):
+    extract = registered("01/06/2012", "01/06/2012", "01/06/2008", "")
+    extract.settings["outcome"]["first_of"] = ["death"]
+    tables = {"deaths": {"patid": [1], "dod": "2012-06-01", "cause": "I219"}}
+    if flag is not None:
+        tables["eligibility"] = {"patid": [1, 2, 3, 4], "ons_death_e": [1, flag, flag, 1]}
+    link(extract, **tables)
+    assert fates(extract) == {"1": (882, 1), "2": (882, 1), "4": (4107, 0)}
+    assert any("known only to the practice" in n for n in extract.build().notes) == (flag == 1)
+
+
+@pytest.mark.parametrize("prefix", ["e_", "E", "cprd_"])
+def test_ids_may_be_headed_with_a_prefix_in_every_file(registered, prefix):
+    extract, patid = registered("", "", prefix=prefix), f"{prefix}patid"
+    link(
+        extract,
+        deaths={patid: [1], "dod": "2012-06-01", "cause": "C34"},
+        hospital={patid: [2], "epistart": "2010-01-11", "ICD": "I21"},
+        deprivation={patid: [1, 2], f"{prefix}pracid": 1, "e_imd_5": [2, 4]},
+        eligibility={patid: [1, 2], "hes_apc_e": 1, "ons_death_e": 1},
+    )
+    assert fates(extract) == {"1": (882, 2), "2": (10, 1)}
+    assert extract.rows()["deprivation"].tolist() == [2, 4]
+
+
+def test_two_prefixed_ids_are_not_chosen_between(registered):
+    extract = registered("")
+    link(extract, deaths={"e_patid": [1], "old_patid": 2, "dod": END, "cause": "I21"})
+    with pytest.raises(ValueError, match="deaths.txt has the columns e_patid and old_patid"):
+        extract.build()

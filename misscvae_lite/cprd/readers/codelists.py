@@ -101,10 +101,15 @@ def read_codelist(
         raise ValueError(f"{path} has no column category. {CHOOSE % (stem(path), 'category')}")
     category = to_labels(cells[heading], warn=False) if categories and heading else None
     of_row = _systems_of_rows(cells, path)
-    found = _code_columns(cells.drop(columns=list(set(given.values()))), of_row, systems, path)
+    others = cells.drop(columns=list(set(given.values())))
+    found = _code_columns(others, of_row, systems, path)
+    if "icd10" in found and "icd10" not in given and of_row.empty:
+        _refuse_icd9(found["icd10"], path)
+    if not found and not given and (bare := _any_code(cells)) and _is_icd10(cells[bare], path):
+        found["icd10"] = cells[bare]
     for system, name in given.items():
-        is_other = of_row.isin(set(SYSTEMS) - {system, system.removesuffix("id")})
-        found[system] = cells[name][~is_other] if plain(name) in ANY_CODE else cells[name]
+        of_others = of_row.index[of_row.isin(set(SYSTEMS) - {system, system.removesuffix("id")})]
+        found[system] = cells[name].drop(of_others) if plain(name) in ANY_CODE else cells[name]
     if "icd10" in found:  # whatever its heading, a column of ICD codes may have operations in it
         found["icd10"] = found["icd10"].drop(
             of_row.index[of_row.isin(HOSPITAL[1:])], errors="ignore"
@@ -141,6 +146,11 @@ def _heading(cells: pd.DataFrame, name: str) -> str | None:
     return next((heading for heading in cells.columns if plain(heading) == name), None)
 
 
+def _any_code(cells: pd.DataFrame) -> str | None:
+    """Return a heading of codes that does not say whose they are."""
+    return next(filter(None, (_heading(cells, name) for name in ANY_CODE)), None)
+
+
 def _systems_of_rows(cells: pd.DataFrame, path: Path) -> pd.Series:
     """Return each row's coding system, or nothing if no column gives it."""
 
@@ -166,7 +176,7 @@ def _code_columns(
     for name, system in HEADINGS.items():
         if heading := _heading(cells, name):
             found.setdefault(system, cells[heading])
-    any_code = next(filter(None, (_heading(cells, name) for name in ANY_CODE)), None)
+    any_code = _any_code(cells)
     if any_code and len(of_row):
         codes = cells[any_code].dropna()
         why = "has no coding system beside it. Give it one."
@@ -185,13 +195,34 @@ def _code_columns(
             found.pop("readcode", None)
     if found.keys() & {*AURUM, "medcode", "prodcode"} and _heading(cells, "readcode"):
         found.pop("readcode", None)  # it only describes the other codes
-    names = " ".join([stem(path), *cells.columns]).lower()
-    of_another = re.search(r"opcs|procedure|icd.?(9|11)|ctv3|(?<![a-z])read(?![a-z])", names)
-    if not found and (heading := _heading(cells, "code")) and not of_another:
-        entry = r"[A-Z](?:\d\d?|\d\d\.?[\dX]\d?)?[*†]?|[A-Z]\d\d-[A-Z]\d\d"
-        if cells[heading].dropna().str.upper().str.fullmatch(entry).all():
-            found["icd10"] = cells[heading]
     return found
+
+
+def _is_icd10(codes: pd.Series, path: Path) -> bool:
+    """Say whether codes of no stated system are ICD-10's, and stop where they only may be.
+
+    OPCS, Read, ICD-9, ICPC and ATC all have codes like K40, but none of them has a chapter I.
+    """
+    name, cells = plain(stem(path)), codes.dropna().str.upper().str.lstrip("#' ")
+    if ("icd10" in name and "opcs" not in name) or cells.str.match(r"I(\d|$)").all():
+        return True
+    why = (
+        "is of no stated coding system, and ICD-10, OPCS and Read share such codes. If the list "
+        f"is all ICD-10, write `codelist_columns: {{{stem(path)}: {{icd10: {codes.name}}}}}` under "
+        "`data`; for Read codes in GOLD, write readcode for icd10. Otherwise give the list a "
+        "column coding_system."
+    )
+    values.refuse(cells, cells.str.match(r"[A-HJ-Z](\d|$)"), path, why)
+    return False
+
+
+def _refuse_icd9(codes: pd.Series, path: Path) -> None:
+    """Stop where a column headed only ICD has nothing but what may be ICD-9's E and V codes."""
+    cells = codes.dropna().str.upper()
+    unsaid = "10" not in str(codes.name) and "icd10" not in plain(stem(path))
+    if unsaid and cells.str.fullmatch(r"E[89]\d\d(\.?\d)?|V\d\d(\.?\d\d?)?").all():
+        why = "may be ICD-9 or ICD-10. If the list is ICD-10, head this column icd10."
+        values.refuse(cells, cells.notna(), path, why)
 
 
 def _databases(cells: pd.DataFrame, systems: Collection[str], path: Path) -> pd.Series:

@@ -1,6 +1,6 @@
 """The study's codes, and which of the codes written in an extract are among them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -46,7 +46,7 @@ class Codes:
     def read(
         self,
         folder: Path,
-        systems: Collection[str],
+        systems: Sequence[str],
         columns: Mapping[str, CodelistColumns],
         optional: Collection[str],
     ) -> list[str]:
@@ -90,7 +90,14 @@ class Codes:
                     f"({', '.join(sorted(own))}), and none headed {' or '.join(systems)}. Use the "
                     "list for this database, or name the column to use in data.codelist_columns."
                 )
-            if unused := {system for system, _ in listed} - set(CodelistColumns.model_fields):
+            unused = {system for system, _ in listed} - set(CodelistColumns.model_fields)
+            if unused and all(system in unused for system, _ in listed) and name not in optional:
+                raise ValueError(
+                    f"{where}: the codelist '{name}' has only {', '.join(sorted(unused))} codes, "
+                    f"which no file here holds. Add its codes headed {systems[0]} or icd10, or "
+                    "take it out of the study."
+                )
+            if unused:
                 notes.append(f"The {', '.join(sorted(unused))} codes of '{name}' were not used.")
             for (system, code), category in listed.items():
                 if system in (*systems, "icd10"):

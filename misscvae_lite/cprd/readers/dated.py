@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import pandas as pd
 
@@ -10,12 +10,13 @@ from misscvae_lite.cprd.database import insert
 from misscvae_lite.cprd.readers.dated_records import RecordFile, read_records
 from misscvae_lite.cprd.readers.labels import Labels
 from misscvae_lite.cprd.readers.linkage import IMD, fifths, groups_of_deprivation
-from misscvae_lite.cprd.readers.opening import open_tables
+from misscvae_lite.cprd.readers.opening import Opened, read_tables
 from misscvae_lite.cprd.readers.records import RESULT, loading, next_row
 from misscvae_lite.cprd.readers.scan import Scan, Scanner
 from misscvae_lite.cprd.readers.source import POSSIBLE_DATES, Request, Source
 from misscvae_lite.cprd.readers.spellings import LABELS, by_spelling, end_dates, ids, tidy
 from misscvae_lite.data import values
+from misscvae_lite.data.cells import refuse_totals
 from misscvae_lite.data.labels import to_labels
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.settings import Keyword, Location, Names, Section
@@ -43,7 +44,7 @@ DATES = {
 }
 # Other names for each column, in letters and digits, without "date", "date of" or "patient".
 NEAR_NAMES = {
-    "practice": r"(gp)?prac(tice)?(id|code)?",
+    "practice": r"(gp|e|cprd)?prac(tice)?(id|code)?",
     "region": r"(prac(tice)?)?region(id|code|name)?|healthauth(ority)?",
     "sex": r"(sex|gender)(code|atbirth)?",
     "start": r"(reg(istration)?|followup|obs)?start|reg(istration|istered)?|entry|crd|joined",
@@ -90,6 +91,7 @@ class Dated(Section):
     records: list[RecordFile] = []
     names: dict[str, Names] = {}
     dates: Annotated[Literal["day_first", "month_first", "days"] | None, Keyword] = None
+    shifted_dates: bool = False
 
     def locations(self) -> list[Path]:
         """Return every file or pattern named."""
@@ -97,45 +99,33 @@ class Dated(Section):
 
     def read(self, request: Request, scanner: Scanner) -> Source:
         db, labels = scanner.db, Labels(request, self.names)
-        cells, roles, conditions, mark = _read_patient_table(self, request, scanner, labels)
-        patients = _patients(cells, roles, self, mark)
-        if "end" in request.needs and self.dates != "days":
-            # Counting these people out would keep only those who left or died.
-            ends = patients.filter(["left", "death", "last_collection"])
-            for line in ends.index[ends.isna().all(axis=1)]:
-                raise ValueError(
-                    f"{self.path}, line {line}: column '{roles['end']}' is blank or a placeholder, "
-                    "so follow-up has no end. Fill it in, or give the last day of the data in "
-                    "cohort.study_period or data.columns.last_collection."
-                )
-        patients = patients.sort_values("patid").assign(person=range(len(patients)))
+        table = _read_patient_table(self, request, scanner, labels)
+        patients = table.patients.sort_values("patid").assign(person=range(len(table.patients)))
         insert(db, "patients", patients)
-        for heading, keys in conditions.items():
-            _refuse_flags(cells[heading], self.path, "predictors.baseline")
-            dates = by_spelling(self.to_dates)(cells[heading], self.path).dropna()
-            for key in keys:
-                rows = dates.to_frame("date").join(patients["person"])
-                insert(db, "records", rows.assign(key=key))
+        for key, dates in table.first_dates:
+            insert(db, "records", dates.to_frame("date").join(patients["person"]).assign(key=key))
         from_columns = next_row(scanner)
         with loading(scanner):
             for layout in self.records:
                 read_records(
-                    scanner, layout, roles["id"], labels, self.to_dates, self.format == "dexter"
+                    scanner,
+                    layout,
+                    table.roles["id"],
+                    labels,
+                    self.to_dates,
+                    self.format == "dexter",
                 )
         notes = labels.settle(db)
         only_columns = db.sql(f"""SELECT list FROM records JOIN codes USING (key)
             GROUP BY list HAVING max(records.rowid) < {from_columns}""")
-        places = only_columns.df()["list"] if conditions else []
-        baseline = pd.DataFrame(index=cells.index)
-        for name in request.baseline:
-            column = tidy(cells[find_column(name, cells.columns, self.path)])
-            baseline[name] = values.infer(column, self.path, mark)
+        places = only_columns.df()["list"] if table.first_dates else []
+        roles, baseline = table.roles, table.baseline
         groups = [c for c in ("pracid", "region", "sex") if patients.filter([c]).count().sum()]
         return Source(
             columns=groups + [c for c in ("ethnicity", "deprivation", "smoking") if c in roles],
             steps=POSSIBLE_DATES,
             first_dates=[request.names[place] for place in places],
-            calendar=self.dates != "days",
+            calendar=self.dates != "days" and not self.shifted_dates,
             baseline=baseline.loc[patients.index].set_index(patients["patid"].astype(object)),
             notes=notes,
         )
@@ -150,15 +140,30 @@ class Dated(Section):
         return DAY_ZERO + pd.to_timedelta(days, unit="D")
 
 
+class PatientTable(NamedTuple):
+    """What the patient table gives, indexed by line.
+
+    Attributes:
+        patients: The columns of the database's `patients`.
+        roles: Each role's heading.
+        first_dates: The key and the dates of each column that holds a condition.
+        baseline: Further predictors.
+    """
+
+    patients: pd.DataFrame
+    roles: dict[str, str]
+    first_dates: list[tuple[int, pd.Series]]
+    baseline: pd.DataFrame
+
+
 def _read_patient_table(
     data: Dated, request: Request, scanner: Scanner, labels: Labels
-) -> tuple[pd.DataFrame, dict[str, str], dict[str, list[int]], str | None]:
-    """Return the needed cells, each role's heading, each condition's keys, and the decimal mark."""
+) -> PatientTable:
     given = data.columns.model_dump(exclude_none=True)
     usual = DEXTER if data.format == "dexter" else {role: role for role, _ in data.columns}
-    found = []
-    for opened in open_tables(scanner, data.path, list((usual | given).values())):
-        scan = opened.scan
+
+    def read(opened: Opened) -> PatientTable:
+        scan, mark = opened.scan, opened.decimal_mark()
         headings = set(map(plain, scan.header))
         present = {role: name for role, name in usual.items() if plain(name) in headings}
         if plain(given.get("died")) == plain(usual["death"]):
@@ -167,20 +172,67 @@ def _read_patient_table(
         roles = {role: find_column(name, scan.header, scan.name) for role, name in named.items()}
         _check_roles(request, data, roles)
         conditions = _conditions(scan, set(roles.values()), labels)
-        baseline = [find_column(name, scan.header, scan.name) for name in request.baseline]
-        unused = [h for h in scan.header if h not in [*roles.values(), *conditions, *baseline]]
-        _refuse_near_names(request, data, unused, {*roles, *given})
-        with scan.naming_faults():
-            cells = scan.cells(
-                {h: scan.column(h) for h in [*roles.values(), *conditions, *baseline]}
-            )
-        cells = cells[(cells != "").any(axis=1)]
-        if data.format == "dexter":
-            cells = cells.mask(cells.isin(["MISSING", "Missing", "missing"]), "")
-        found.append((cells, roles, conditions, opened.decimal_mark()))
+        others = {name: find_column(name, scan.header, scan.name) for name in request.baseline}
+        used = [*roles.values(), *conditions, *others.values()]
+        _refuse_near_names(
+            request, data, [h for h in scan.header if h not in used], {*roles, *given}
+        )
+        cells = _cells(scan, used, roles["id"], data)
+        patients = _patients(cells, roles, data, mark)
+        if data.dates != "days":
+            _check_ends(patients, cells[roles["end"]], data, request)
+        first_dates = []
+        for heading, keys in conditions.items():
+            _refuse_flags(cells[heading], data.path, "predictors.baseline")
+            dates = by_spelling(data.to_dates)(cells[heading], data.path).dropna()
+            first_dates += [(key, dates) for key in keys]
+        baseline = {n: values.infer(tidy(cells[h]), data.path, mark) for n, h in others.items()}
+        return PatientTable(patients, roles, first_dates, pd.DataFrame(baseline, cells.index))
+
+    found = read_tables(scanner, data.path, list((usual | given).values()), read)
     if len(found) > 1:
         raise ValueError(f"{data.path} holds {len(found)} tables. Name the one table of patients.")
     return found[0]
+
+
+def _cells(scan: Scan, headings: list[str], key: str, data: Dated) -> pd.DataFrame:
+    """Return some columns of the patient table, without its empty rows."""
+    with scan.naming_faults():
+        cells = scan.cells({heading: scan.column(heading) for heading in headings})
+    without_id = cells[ids(cells[key], data.path).isna()]
+    cells = cells.drop(without_id.index[without_id.apply(tidy).isna().all(axis=1)])
+    refuse_totals(cells[-1:].apply(tidy), data.path)
+    if data.format == "dexter":
+        return cells.mask(cells.isin(["MISSING", "Missing", "missing"]), "")
+    return cells
+
+
+def _check_ends(patients: pd.DataFrame, written: pd.Series, data: Dated, request: Request) -> None:
+    """Stop where follow-up has no end. To count such people out would keep only the leavers."""
+    shifted = f"in {request.file} write `shifted_dates: true` under `data`"
+    starts = patients.filter(["joined", "given_index"])
+    in_future = (starts > pd.Timestamp.today()).any(axis=1)
+    if not data.shifted_dates and 2 * in_future.sum() > len(patients):
+        raise ValueError(
+            f"{data.path}: most people enter in the future, so the dates in column "
+            f"'{written.name}' would be taken for placeholders. If they are shifted, as MIMIC's "
+            f"are, {shifted}."
+        )
+    ends = patients.filter(["left", "death", "last_collection"])
+    endless = tidy(written[ends.isna().all(axis=1)])
+    if "end" not in request.needs or endless.empty:
+        return
+    remedy = "Fill it in."
+    if not data.shifted_dates:
+        remedy = (
+            "Fill it in, or give the last day of the data in cohort.study_period or "
+            "data.columns.last_collection."
+        )
+        remedy += f" If the dates are shifted into the future, {shifted}." * bool(endless.count())
+    where = f"{data.path}, line {endless.index[0]}: column '{written.name}'"
+    raise values.LineFault(
+        lambda _: f"{where} is blank or a placeholder, so follow-up has no end. {remedy}"
+    )
 
 
 def _conditions(scan: Scan, taken: set[str], labels: Labels) -> dict[str, list[int]]:
@@ -248,7 +300,7 @@ def _patients(
 ) -> pd.DataFrame:
     path, column = data.path, {role: cells[name] for role, name in roles.items()}
     dates = by_spelling(data.to_dates)
-    ends = dates if data.dates == "days" else end_dates(data.to_dates)
+    ends = dates if data.dates == "days" else end_dates(data.to_dates, data.shifted_dates)
     numbers = by_spelling(lambda text, path: values.to_numbers(text, path, mark, required=True))
     table = pd.DataFrame({"patid": ids(column["id"], path)})
     values.check_one_row_each(table["patid"].rename(roles["id"]), path)

@@ -3,16 +3,19 @@
 import re
 from typing import Annotated, Self
 
+import duckdb
 import pandas as pd
 from pydantic import BeforeValidator, model_validator
 
 from misscvae_lite.cprd.database import one
 from misscvae_lite.cprd.readers.labels import Labels
-from misscvae_lite.cprd.readers.opening import open_tables
+from misscvae_lite.cprd.readers.opening import Opened, read_tables
 from misscvae_lite.cprd.readers.records import CATEGORY, DATE, RESULT, Fields, Loader, next_row
 from misscvae_lite.cprd.readers.scan import BLANK, Scan, Scanner, literal
-from misscvae_lite.cprd.readers.spellings import Convert
+from misscvae_lite.cprd.readers.spellings import Convert, tidy
 from misscvae_lite.data import values
+from misscvae_lite.data.cells import BLANKS
+from misscvae_lite.data.header import TEXT
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.settings import Location, Names, Section
 from misscvae_lite.data.units import is_unit
@@ -37,7 +40,14 @@ NO = rf"(?:0+([.,]0*)?|false|f|no|n|none|never|neg(ative)?|absent|not.detected|u
 QUALIFIES = r"(is)?(negat(ed|ion|ive)|absent|refuted|suspected|deleted|family(history|hx))(flag)?"
 ASKS = r".*(value|result|status|flag|present|confirmed|diagnosed|answer|indicator|valid|positive)"
 SYSTEM = r"(cod(e|ing))?system|codetype|terminology|vocabulary"
-SPELLED = {"true": ["true", "yes"], "false": ["false", "no"]}  # YAML reads them alike
+# YAML reads true and yes alike, and a typed file's flag is true where a text file's is 1.
+SPELLED = {
+    "true": ["true", "yes"],
+    "false": ["false", "no"],
+    "1": ["1", "true"],
+    "0": ["0", "false"],
+}
+PADDING = f"\t\r\n{values.SPACES}"
 
 
 def _as_text(given: object) -> list[str]:
@@ -73,17 +83,24 @@ def read_records(
     start, key = next_row(scanner), layout.id or key
     if layout.name and labels.match(pd.Series([layout.name]), layout.file).empty:
         return
-    for opened in open_tables(scanner, layout.file, [key, layout.name_column or key], ragged):
-        scan, top = opened.scan, opened.top
-        fields = _fields(scan, top, layout, key)
-        _check_qualifiers(scan, top, layout, fields, labels)
+
+    def read(opened: Opened) -> None:
+        scan, first = opened.scan, next_row(scanner)
+        fields = _fields(scan, opened.top, layout, key)
         if (mark := opened.decimal_mark()) not in loaders:
             settled = _is_settled(scan.heading(fields.value), layout)
-            denied = "false" if settled else _says_no("value")
-            loader = Loader(scanner, labels.match, dates, labels.number, mark, denied=denied)
-            loaders = {mark: loader}
-        loaders[mark].load(scan, fields)
-        _check_columns(scan, top, layout, fields)
+            denied = "false" if settled else _matches("value", NO)
+            loaders.clear()
+            loaders[mark] = Loader(scanner, labels.match, dates, labels.number, mark, denied=denied)
+        try:
+            loaders[mark].load(scan, fields)
+            _check_qualifiers(scan, layout, fields)
+            _check_columns(scan, layout, fields)
+        except values.LineFault:
+            scanner.db.execute(f"DELETE FROM records WHERE rowid >= {first}")
+            raise
+
+    read_tables(scanner, layout.file, [key, layout.name_column or key], read, ragged)
     if one(scanner.db, f"count(*) > 0 AND count(person) = 0 FROM records WHERE rowid >= {start}"):
         raise ValueError(
             f"{layout.file}: no id in its column '{key}' is in the patient table. Check the file, "
@@ -121,21 +138,25 @@ def _fields(scan: Scan, top: pd.DataFrame, layout: RecordFile, key: str) -> Fiel
         columns["date"] = f"regexp_replace({columns['date']}, {literal(values.TIME)}, '')"
     code = column(layout.name_column) if layout.name_column else literal(str(layout.name))
     for heading, kept in layout.only.items():
-        cell = f"lower(trim({column(heading)}))"
+        cell = f"lower({_trimmed(column(heading))})"
         spellings = [SPELLED.get(word.lower(), [word.lower()]) for word in kept]
         if spellings != [["any"]]:
             listed = ", ".join(literal(word) for words in spellings for word in words)
             code = f"{code} || if({cell} IN ({listed}), '', ' (left out)')"
     if operator := columns.pop("operator", None):
-        sign = f"left(trim({operator}), 1)"
+        sign = f"left({_trimmed(operator)}, 1)"
         columns["bound"] = (
             f"CASE WHEN {sign} IN ('<', '≤') THEN -1 WHEN {sign} IN ('>', '≥') THEN 1 END"
         )
     return Fields(id=column(key), code=code, **columns)
 
 
-def _says_no(cell: str) -> str:
-    return f"regexp_full_match(lower(trim({cell})), {literal(NO)})"
+def _matches(cell: str, words: str) -> str:
+    return f"regexp_full_match(lower({_trimmed(cell)}), {literal(words)})"
+
+
+def _trimmed(cell: str) -> str:
+    return f"trim({cell}, {literal(PADDING)})"
 
 
 def _is_settled(heading: str, layout: RecordFile) -> bool:
@@ -143,31 +164,38 @@ def _is_settled(heading: str, layout: RecordFile) -> bool:
     return plain(heading) in map(plain, layout.only)
 
 
-def _check_qualifiers(
-    scan: Scan, top: pd.DataFrame, layout: RecordFile, fields: Fields, labels: Labels
-) -> None:
+def _unused(scan: Scan, used: list[str]) -> list[str]:
+    """Return the headings of the columns that none of this SQL is about."""
+    return sorted(set(filter(None, scan.header)) - set(map(scan.heading, used)))
+
+
+def _wanted(scan: Scan, fields: Fields) -> duckdb.DuckDBPyRelation:
+    """Return the wanted rows of a scan that has been loaded, with `written` and `carries`."""
+    codes = scan.db.sql("SELECT DISTINCT written, carries FROM known_codes WHERE key >= 0")
+    return scan.rows.join(codes, f"written = {fields.code}")
+
+
+def _check_qualifiers(scan: Scan, layout: RecordFile, fields: Fields) -> None:
     """Stop at an unused column that seems to say which of the wanted records are true."""
-    names = pd.Series(layout.name, top.index)
-    if layout.name_column:
-        names = top[find_column(layout.name_column, scan.header, scan.name)]
-    is_wanted = names.isin(labels.match(names.dropna().drop_duplicates(), scan.name)["written"])
-    codes = names[is_wanted].where(names.str.contains(r"\d", na=False))
-
-    def denies_a_diagnosis(heading: str) -> bool:
-        with scan.naming_faults():
-            denied = scan.rows.filter(_says_no(scan.column(heading))).project(fields.code)
-            written = denied.distinct().df().iloc[:, 0]
-        return DATE in labels.match(written, scan.name)["carries"].tolist()
-
+    signs = {}  # for each heading, SQL on the records of one code
     used = [fields.id, fields.code, fields.date, fields.value, fields.category]
-    for heading in top.columns.difference(list(map(scan.heading, used))):
-        cells, name = top[heading][is_wanted].str.lower(), plain(heading)
-        if not _is_settled(heading, layout) and (
-            re.fullmatch(QUALIFIES, name)
-            or cells.str.fullmatch(REFUTED).any()
-            or (re.fullmatch(SYSTEM, name) and (cells.groupby(codes).nunique() > 1).any())
-            or (re.fullmatch(ASKS, name) and denies_a_diagnosis(heading))
-        ):
+    for heading in _unused(scan, used):
+        name, cell = plain(heading), scan.column(heading)
+        if _is_settled(heading, layout):
+            continue
+        signs[heading] = f"bool_or({_matches(cell, REFUTED)})"
+        if re.fullmatch(SYSTEM, name):
+            system = f"lower({_trimmed(cell)})"
+            systems = f"count(DISTINCT {system}) FILTER ({system} NOT IN {BLANKS})"
+            signs[heading] += f" OR regexp_matches(written, '[0-9]') AND {systems} > 1"
+        if re.fullmatch(ASKS, name):
+            signs[heading] += f" OR bool_or(carries = {DATE} AND {_matches(cell, NO)})"
+    if not signs:
+        return
+    with scan.naming_faults():
+        by_code = _wanted(scan, fields).aggregate(", ".join(signs.values()), "written").fetchall()
+    for place, heading in enumerate(signs):
+        if re.fullmatch(QUALIFIES, plain(heading)) or any(row[place] for row in by_code):
             raise ValueError(
                 f"{scan.name}: column '{heading}' seems to say which records count. In "
                 f"data.records, list those that do, as `only: {{{heading}: [VALUE, ...]}}`, or "
@@ -175,7 +203,7 @@ def _check_qualifiers(
             )
 
 
-def _check_columns(scan: Scan, top: pd.DataFrame, layout: RecordFile, fields: Fields) -> None:
+def _check_columns(scan: Scan, layout: RecordFile, fields: Fields) -> None:
     """Stop if the records that were found need a column that was not."""
     found = scan.db.sql("SELECT DISTINCT carries FROM known_codes").fetchall()
     for role, carries in {"value": RESULT, "category": CATEGORY}.items():
@@ -185,9 +213,15 @@ def _check_columns(scan: Scan, top: pd.DataFrame, layout: RecordFile, fields: Fi
         return
     if _headings(scan, layout, "unit"):
         raise _unnamed(scan, layout, "unit")
-    used = {scan.heading(sql) for sql in (fields.id, fields.code, fields.date, fields.value)}
-    for heading in top.columns.difference(list(used)):
-        spellings = top[heading].dropna().unique()
+    unused = _unused(scan, [fields.id, fields.code, fields.date, fields.value])
+    if not unused:
+        return
+    commonest = ", ".join(f"approx_top_k({scan.column(heading)}, 100)" for heading in unused)
+    with scan.naming_faults():
+        results = _wanted(scan, fields).filter(f"carries = {RESULT}")
+        [by_column] = results.aggregate(commonest).fetchall()
+    for heading, cells in zip(unused, by_column, strict=True):
+        spellings = tidy(pd.Series(cells, dtype=TEXT)).dropna().unique()
         named_so = re.search(r"(?<![a-z])(unit|uom)|numunit", heading, re.I)
         if named_so or 2 * sum(map(is_unit, spellings)) > len(spellings):
             raise ValueError(

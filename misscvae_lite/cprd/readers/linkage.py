@@ -22,8 +22,10 @@ from misscvae_lite.data.settings import Date, Location, Section
 
 HES_START, ONS_START = datetime.date(1997, 4, 1), datetime.date(1998, 1, 2)
 ICD10_CAUSES = datetime.date(2001, 1, 1)  # earlier causes of death are in ICD-9
-# A nation's index, its year and its number of groups, as in s2020_imd_5 or imd2015_10.
-IMD = r"(?:e|ni|s|w|imd)(\d{4})(?:imd|mdm)?(5|10|20)"
+# A nation's index, its year and its number of groups: s2020_imd_5, e_imd_5, imd2015_10, wimd_5.
+_NATION = r"(?:e|eng(?:land)?|ni|s|scot(?:land)?|w|wales)"
+_INDEX, _YEAR = r"(?:[sw]?imd|(?:ni)?mdm)", r"(?:19|20)\d\d"
+IMD = rf"(?:{_NATION}{_YEAR}|{_NATION}?(?:{_YEAR})?{_INDEX}(?:{_YEAR})?)(5|10|20)"
 SCHEMA = """
 CREATE TABLE deaths (patid TEXT, date DATE, icd TEXT);
 CREATE TABLE deprivation (patid TEXT, pracid TEXT, deprivation DOUBLE);
@@ -42,22 +44,31 @@ COLUMNS: dict[str, Columns] = {
         "hes": (WHOLE, "hes_apc_e|hes_e|"),
     },
 }
-# Add the linked facts to `registered`. Someone linked to ONS is alive unless ONS says otherwise.
+# Add the linked facts to `registered`. Of a patient's dates in ONS, the one nearest the practice's
+# counts, or else the earliest. Where ONS gives none, the practice's does.
 JOIN = """
-CREATE OR REPLACE TABLE deaths AS SELECT DISTINCT ON (patid) * FROM deaths
-ORDER BY patid, date NULLS LAST, icd;
 INSERT INTO patients BY NAME
+WITH in_ons AS (
+    SELECT patid, first(date ORDER BY abs(date - death), date) AS ons_death
+    FROM deaths JOIN registered USING (patid) WHERE date IS NOT NULL GROUP BY 1)
 SELECT row_number() OVER (ORDER BY patid) - 1 AS person, registered.* EXCLUDE (death),
-    coalesce(own, of_practice) AS deprivation,
-    if({deaths} AND ons AND deaths.patid IS NULL, NULL, coalesce(deaths.date, death)) AS death,
+    coalesce(own, of_practice) AS deprivation, coalesce(ons_death, death) AS death,
     NOT {eligibility} OR (hes OR NOT {hospital}) AND (ons OR NOT {causes}) AS linked
 FROM registered
-LEFT JOIN deaths USING (patid)
+LEFT JOIN in_ons USING (patid)
 LEFT JOIN (SELECT patid, min(deprivation) AS own FROM deprivation GROUP BY 1) USING (patid)
 LEFT JOIN (SELECT ltrim(pracid, '0') AS practice, min(deprivation) AS of_practice FROM deprivation
            WHERE patid IS NULL GROUP BY 1) ON practice = ltrim(pracid, '0')
 LEFT JOIN (SELECT patid, bool_or(ons) AS ons, bool_or(hes) AS hes FROM eligibility GROUP BY 1)
     USING (patid)
+"""
+# Each of a patient's underlying causes, on the one date of death. ICD-9's external causes, E800 to
+# E999, look like ICD-10's metabolic diseases.
+CAUSES = f"""
+SELECT DISTINCT patid AS c0, icd AS c1, coalesce(coalesce(death, date)::TEXT, '') AS c2
+FROM deaths LEFT JOIN patients USING (patid)
+WHERE patid IS NOT NULL AND icd IS NOT NULL
+    AND (coalesce(date, death) < '{ICD10_CAUSES}' AND icd ~ 'E[89].*') IS NOT TRUE
 """
 
 
@@ -116,10 +127,17 @@ def check_codes(linkage: Linkage, codes: Codes, request: Request) -> list[str]:
     return ["Nothing is linked, so the codelists' ICD-10 codes were not used."]
 
 
+def _groups_of_index(heading: str) -> int | None:
+    """Return the number of groups in a heading of CPRD's kind. In imd10, 10 may be the year."""
+    named = re.fullmatch(IMD, plain(heading))
+    may_be_year = re.fullmatch(r"\D*[a-z](10|20)", heading.strip(), re.I)
+    return int(named[1]) if named and not may_be_year else None
+
+
 def groups_of_deprivation(heading: str) -> int | None:
     """Return into how many groups a column's heading says that deprivation is cut."""
-    if named := re.fullmatch(IMD, plain(heading)):
-        return int(named[2])
+    if groups := _groups_of_index(heading):
+        return groups
     words = {"decile": 10, "twentile": 20, "vigintile": 20}
     return next((groups for word, groups in words.items() if word in plain(heading)), None)
 
@@ -134,18 +152,32 @@ def fifths(column: pd.Series, groups: int, path: Path) -> pd.Series:
 
 def _deprivation(scan: Scan) -> pd.DataFrame:
     """Return each row's fifth, by its newest index. A row without a patid is a practice's."""
-    named = {name: found for name in scan.header if (found := re.fullmatch(IMD, plain(name)))}
-    if not named:
+    indexes = [name for name in scan.header if re.search("imd|mdm", plain(name))]
+    groups = {name: found for name in scan.header if (found := _groups_of_index(name))}
+    rename = "If 1 is the least deprived in it, head it with its number of groups, as s2020_imd_5."
+    if not groups:
         raise ValueError(
-            f"{scan.name} has no column such as e2019_imd_5 or imd2015_10. For another measure, "
-            "list the file under `joined`, in place of data.linkage.deprivation."
+            f"{scan.name} has no column such as e2019_imd_5 or imd_10. "
+            + (f"Column '{indexes[0]}' may be one. {rename} " if indexes else "")
+            + "For another measure, list the file under `joined`, in place of "
+            "data.linkage.deprivation."
         )
-    cells = scan.cells({h: scan.column(h, required=False) for h in ["patid", "pracid", *named]})
+    headings = ["patid", "pracid", *groups, *indexes]
+    cells = scan.cells({name: scan.column(name, required=False) for name in headings})
     table = pd.DataFrame({"patid": ids(cells["patid"], scan.name), "deprivation": float("nan")})
-    for name in sorted(named, key=lambda name: named[name][1], reverse=True):
-        fifth = fifths(cells[name], int(named[name][2]), scan.name)
+    for name in sorted(groups, key=lambda name: re.findall(_YEAR, name), reverse=True):
+        fifth = fifths(cells[name], groups[name], scan.name)
         table["deprivation"] = table["deprivation"].fillna(fifth)
-    return table.assign(pracid=LABELS(cells["pracid"], scan.name))
+    for name in indexes:
+        passed_over = table["deprivation"].isna() & LABELS(cells[name], scan.name).notna()
+        why = f"is its row's only deprivation. {rename} Otherwise remove the column."
+        values.refuse(cells[name], passed_over, scan.name, why)
+    table["pracid"] = LABELS(cells["pracid"], scan.name)
+    if scan.column("patid", required=False) == BLANK:
+        differs = table.groupby("pracid")["deprivation"].transform("nunique") > 1
+        why = "has rows that differ. If they are patients', head the column of their ids patid."
+        values.refuse(cells["pracid"], differs, scan.name, why)
+    return table
 
 
 def link_patients(
@@ -171,10 +203,14 @@ def link_patients(
             raise _matches_nobody(request, kind)
     if one(db, "count(*) FROM deaths WHERE date IS NULL"):
         notes.append("Some ONS deaths have no date. Each counts only if the practice gives one.")
-    unregistered = f"""count(*) FROM registered JOIN patients USING (patid)
-        WHERE registered.death <= DATE '{linkage.end}' AND patients.death IS NULL"""
+    if one(db, "count(date) FROM deaths JOIN patients USING (patid) WHERE date <> death"):
+        notes.append("Some patients have two dates of death in ONS, of which only one counts.")
+    unregistered = f"""count(*) FROM patients ANTI JOIN deaths USING (patid)
+        SEMI JOIN (FROM eligibility WHERE ons) USING (patid) WHERE death <= DATE '{linkage.end}'"""
     if linkage.deaths and one(db, unregistered):
-        notes.append("Some linked patients whose practice gives a death count as alive, as in ONS.")
+        notes.append(
+            "Some linked patients' deaths are known only to the practice, so have no cause."
+        )
     if linkage.end and not linkage.eligibility:
         notes.append("There is no linkage eligibility file, so everyone is taken to be linked.")
     return notes
@@ -186,12 +222,7 @@ def link_diagnoses(scanner: Scanner, linkage: Linkage, codes: Codes, request: Re
         return []
     db, loader, notes = scanner.db, Loader(scanner, codes.icd), set()
     if linkage.deaths:
-        # ICD-9's external causes, E800 to E999, look like ICD-10's metabolic diseases.
-        rows = db.sql(f"""
-            SELECT patid AS c0, coalesce(icd, '') AS c1, coalesce(date::TEXT, '') AS c2 FROM deaths
-            WHERE patid IS NOT NULL
-                AND (date < '{ICD10_CAUSES}' AND icd ~ 'E[89].*') IS NOT TRUE""")
-        scan = Scan(db, linkage.deaths.file, ["patid", "cause", "date"], rows)
+        scan = Scan(db, linkage.deaths.file, ["patid", "cause", "date"], db.sql(CAUSES))
         loader.load(scan, Fields("c0", "c1", "c2"))
     for scan in scanner.scans(linkage.parts("hospital")):
         patid, date = scan.column("patid"), scan.column("epistart", "admidate")

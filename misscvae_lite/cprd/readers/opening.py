@@ -1,36 +1,49 @@
-"""Open a user's own table as a scan. A small one is read at once, and a large one by DuckDB."""
+"""Open a user's own table as a scan, in the same way whatever its size.
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from itertools import islice
+`data.text` and `data.header` say what the rows of a text file are. DuckDB, which is much faster,
+stands in for them where it reads the first rows as they do, and meets no fault in the rest.
+"""
+
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
+from typing import TypeVar
 
 import duckdb
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from misscvae_lite.cprd.readers.files import matching, parts_in
-from misscvae_lite.cprd.readers.scan import Layout, Scan, Scanner, unpatterned
+from misscvae_lite.cprd.readers.scan import Layout, Scan, Scanner, as_arrow, literal, unpatterned
 from misscvae_lite.data import values
 from misscvae_lite.data.archives import Part
 from misscvae_lite.data.cells import blank_missing, read_cells, tidy_heading
-from misscvae_lite.data.formats import PARQUET
-from misscvae_lite.data.header import under_header
+from misscvae_lite.data.formats import NOT_TEXT, PARQUET
+from misscvae_lite.data.header import TEXT, blocks_under_header
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.text import text_rows, utf8_file
 from misscvae_lite.files import scratch_folder
 
-LARGE = 5 * 10**6  # bytes, in all the files of one pattern
-TOP_BYTES, TOP_ROWS = 2**21, 2000
-TEXT_FILES = (".csv", ".tsv", ".txt", ".tab", ".psv", ".dat", "")
+TOP_ROWS = 2000  # they show a file's layout and its decimal mark
+PER_DAY = {"s": 86_400, "ms": 86_400e3, "us": 86_400e6, "ns": 86_400e9}
+Found = TypeVar("Found")
 
 
 @dataclass(frozen=True)
 class Opened:
-    """A file's scan, and the cells of its first rows, or of all if it is small."""
+    """A file's scan, and the cells of its first rows, which are missing where blank."""
 
     scan: Scan
     top: pd.DataFrame
     separator: str
+
+    @classmethod
+    def of(cls, scan: Scan, cells: pd.DataFrame, separator: str) -> "Opened":
+        top = {name: blank_missing(column) for name, column in cells.items() if name}
+        return cls(scan, pd.DataFrame(top), separator)
 
     def decimal_mark(self) -> str | None:
         """Return the mark that its numbers show. Words among the results do not hide it."""
@@ -42,61 +55,120 @@ class Opened:
         return values.usual_decimal_mark(pd.DataFrame(numbers), self.separator)
 
 
-def open_tables(
-    scanner: Scanner, pattern: Path, expect: Collection[str], ragged: bool = False
-) -> Iterator[Opened]:
-    """Yield each file of a pattern. In a `ragged` one, a row may end in surplus separators."""
-    paths = matching(pattern)
-    size, parts = sum(path.stat().st_size for path in paths), parts_in(paths)
+def read_tables(
+    scanner: Scanner,
+    pattern: Path,
+    expect: Collection[str],
+    read: Callable[[Opened], Found],
+    ragged: bool = False,
+) -> list[Found]:
+    """Return what `read` makes of each file of a pattern.
+
+    After a `LineFault`, `read` may be given the same file again, so it must then have kept nothing.
+    In a `ragged` file, a row may end in surplus separators.
+    """
+    parts, found = parts_in(matching(pattern)), []
     if not parts:
         raise FileNotFoundError(f"There is no table in {pattern}. Check its name and folder.")
     for number, part in enumerate(parts, start=1):
         scanner.doing = f"{part.name}, file {number} of {len(parts)}"
         with scratch_folder(scanner.scratch) as folder:
-            is_text = part.suffix in TEXT_FILES
-            path = utf8_file(part, folder) if is_text else part.unpack(folder)
-            large = max(size, path.stat().st_size) > LARGE
-            if large and is_text:
-                yield _large_text(scanner, part, path, expect, ragged)
-            elif large and part.suffix in PARQUET:
-                yield _large_parquet(scanner, part, path)
-            else:
-                cells = read_cells(part, expect, ragged=ragged)
+            if part.suffix in PARQUET:
+                found.append(read(_parquet(scanner, part, part.unpack(folder))))
+            elif part.suffix in NOT_TEXT:
+                cells = read_cells(part, expect)
                 scan = Scan.of_cells(scanner.db, Path(str(part)), cells)
-                yield Opened(scan, cells, cells.attrs["separator"])
+                found.append(read(Opened(scan, cells, cells.attrs["separator"])))
+            else:
+                wanted = set(map(plain, expect))
+                found.append(_read_text(scanner, part, folder, wanted, ragged, read))
+    return found
 
 
-def _large_text(
-    scanner: Scanner, part: Part, path: Path, expect: Collection[str], ragged: bool
-) -> Opened:
-    """Find the layout in the first rows, as for a small file, and leave the rest to DuckDB."""
-    name, wanted = Path(str(part)), set(map(plain, expect))
+def _read_text(
+    scanner: Scanner,
+    part: Part,
+    folder: Path,
+    wanted: Collection[str],
+    ragged: bool,
+    read: Callable[[Opened], Found],
+) -> Found:
+    name, path = Path(str(part)), utf8_file(part, folder)
     with path.open("rb") as file:
-        top = file.read(TOP_BYTES) + file.readline(TOP_BYTES)
-    rows, separator = text_rows(top, name, wanted, quotes=True, ragged=ragged)
-    cells = under_header(islice(rows, TOP_ROWS), wanted, name)
-    cells.columns = cells.columns.map(tidy_heading)
-    for heading in filter(None, cells.columns[cells.columns.duplicated()]):
+        rows, separator = text_rows(file, "utf-8-sig", name, wanted, ragged=ragged)
+        first_rows = list(islice(rows, TOP_ROWS))
+        blocks = blocks_under_header(chain(first_rows, rows), wanted, name)
+        first = next(blocks)
+        header = _header(first.columns, name)
+        top = first[:TOP_ROWS].set_axis(header, axis=1)
+        if len(top):
+            above = sum(line < top.index[0] for line, _ in first_rows)
+            layout = Layout(tuple(header), separator, '"', above, strict=not ragged)
+            direct = scanner.text({path: part}, layout)
+            with suppress(values.LineFault):  # a true fault is met again below, at its true line
+                if _begins_with(direct, top):
+                    return read(Opened.of(direct, top, separator))
+        copy = _copy(scanner, name, header, chain([first], blocks), folder / "rows.parquet")
+    return read(Opened.of(copy, top, separator))
+
+
+def _header(headings: Iterable[str], name: Path) -> list[str]:
+    header = pd.Index(list(map(tidy_heading, headings)))
+    for heading in filter(None, header[header.duplicated()]):
         raise ValueError(f"{name} has two columns named '{heading}'. Rename or remove one.")
-    if cells.empty:
-        return _opened(Scan.of_cells(scanner.db, name, cells), cells, separator)
-    layout = Layout(tuple(cells.columns), separator, '"', int(cells.index[0]) - 1, not ragged)
-    return _opened(scanner.text({path: part}, layout), cells, separator)
+    return list(header)
 
 
-def _large_parquet(scanner: Scanner, part: Part, path: Path) -> Opened:
+def _begins_with(scan: Scan, top: pd.DataFrame) -> bool:
+    """Say whether a scan's first rows are these, padding apart."""
+    with scan.naming_faults(), scan.in_order():
+        first = scan.rows.limit(len(top)).fetchall()
+    return list(map(str.strip, chain(*first))) == list(map(str.strip, top.to_numpy().flat))
+
+
+def _copy(
+    scanner: Scanner, name: Path, header: list[str], blocks: Iterable[pd.DataFrame], copy: Path
+) -> Scan:
+    """Return a scan of cells that may not fit in memory, each row with its true line."""
+    with pq.ParquetWriter(copy, as_arrow(pd.DataFrame([], [], header, TEXT)).schema) as writer:
+        for block in blocks:
+            writer.write_table(as_arrow(block))
+    rows = scanner.db.read_parquet(unpatterned(copy), hive_partitioning=False)
+    return Scan(scanner.db, name, header, rows, "line")
+
+
+def _parquet(scanner: Scanner, part: Part, path: Path) -> Opened:
     name = Path(str(part))
     try:
-        table = scanner.db.read_parquet(unpatterned(path), hive_partitioning=False)
-        text = [f"coalesce(#{i + 1}::TEXT, '') AS c{i}" for i in range(len(table.columns))]
-        rows = table.project(", ".join(text))
-        top = Scan(scanner.db, name, table.columns, rows.limit(TOP_ROWS))
-        cells = top.cells({heading: top.column(heading) for heading in table.columns})
-    except duckdb.Error as error:
+        schema = pq.read_schema(path)
+        header = _header(schema.names, name)
+        text = [
+            f"coalesce(({_as_written(f'#{i + 1}', kind)})::TEXT, '') AS c{i}"
+            for i, kind in enumerate(schema.types)
+        ]
+        rows = scanner.db.read_parquet(unpatterned(path), hive_partitioning=False)
+        scan = Scan(scanner.db, name, header, rows.project(", ".join(text)), files={path: part})
+        top = replace(scan, rows=scan.rows.limit(TOP_ROWS))
+        cells = top.cells({heading: top.column(heading) for heading in header})
+    except (duckdb.Error, pa.ArrowException) as error:
         raise ValueError(f"{part} cannot be read as Parquet. Export it again.") from error
-    return _opened(Scan(scanner.db, name, table.columns, rows, files={path: part}), cells, "")
+    return Opened.of(scan, cells, "")
 
 
-def _opened(scan: Scan, cells: pd.DataFrame, separator: str) -> Opened:
-    top = pd.DataFrame({name: blank_missing(column) for name, column in cells.items() if name})
-    return Opened(scan, top, separator)
+def _as_written(column: str, kind: pa.DataType) -> str:
+    """Return the SQL for a typed cell as a text file has it: 7 for 7.0, and a time's own day."""
+    if pa.types.is_duration(kind):
+        return _as_written(f"({column} / {PER_DAY[kind.unit]})", pa.float64())
+    if pa.types.is_floating(kind):  # a larger number has lost digits, and must show that it has
+        whole = f"{column} = floor({column}) AND abs({column}) < {2**53}"
+        return f"if({whole}, {column}::BIGINT::TEXT, {column}::TEXT)"
+    if pa.types.is_decimal(kind):
+        return rf"regexp_replace({column}::TEXT, '\.0+$', '')"
+    if not pa.types.is_timestamp(kind):
+        return column
+    if not kind.tz:
+        return f"{column}::DATE"
+    if kind.tz[0] in "+-":  # DuckDB knows zones only by name
+        ahead = pd.Timestamp(0, tz=kind.tz).tz_localize(None).value // 1000
+        return f"make_timestamp(epoch_us({column}::TIMESTAMPTZ) + {ahead})::DATE"
+    return f"timezone({literal(kind.tz)}, {column}::TIMESTAMPTZ)::DATE"

@@ -132,6 +132,7 @@ class Loader:
         self.part = SIEVED if sieve else "part"
         self.coded = CODED.format(plain_number=plain_number, part=self.part, denied=denied)
         self.known_dates: list[pd.Series] = []
+        self.known_results: list[pd.Series] = []
         self.started = False
         self.db.execute(KNOWN)
         insert(self.db, "sieve", pd.DataFrame({"passes": ["?", *(sieve or ())]}))
@@ -166,37 +167,42 @@ class Loader:
         self.db.execute("CREATE OR REPLACE VIEW part AS FROM sample")
         self._learn(scan, fields)
 
-    def _new(self, rows: str, column: str, known: str, heading: str) -> pd.Series:
+    def _new(self, rows: str, column: str, known: str, scan: Scan, field: str) -> pd.Series:
         """Return a column's unknown spellings, each indexed by the first line that has it."""
         found = self.db.sql(f"""
             SELECT written, line FROM (
                 SELECT {column} AS written, min(line) AS line FROM {rows} GROUP BY 1)
             ANTI JOIN {known} USING (written) WHERE written IS NOT NULL ORDER BY 2, 1""").df()
-        return pd.Series(found["written"].to_numpy(), found["line"], TEXT, heading)
+        new = pd.Series(found["written"].to_numpy(), found["line"], TEXT, scan.heading(field))
+        why = "has spaces before its quotation mark. Remove them."  # or DuckDB keeps the marks
+        values.refuse(new, new.str.match(' +"'), scan.name, why)
+        return new
 
     def _learn(self, scan: Scan, fields: Fields) -> None:
         """Read the new spellings in `part`. Only a wanted record of a known patient can fail."""
         db, path = self.db, scan.name
-        if len(new := self._new(self.part, "code", "known_codes", scan.heading(fields.code))):
+        if len(new := self._new(self.part, "code", "known_codes", scan, fields.code)):
             wanted = self.match(new, path)
             insert(db, "known_codes", wanted[["written", "key", "carries"]])
             others = new[~new.isin(wanted["written"])]
             insert(db, "known_codes", others.to_frame("written").assign(key=-1))
         db.execute(f"CREATE OR REPLACE TABLE coded AS {self.coded}")
-        if len(new := self._new("coded", "id", "known_ids", scan.heading(fields.id))):
+        if len(new := self._new("coded", "id", "known_ids", scan, fields.id)):
             self._learn_ids(new, path)
         rows = "(FROM coded JOIN known_ids ON written = id WHERE person >= 0)"
-        if len(new := self._new(rows, "date", "known_dates", scan.heading(fields.date))):
+        if len(new := self._new(rows, "date", "known_dates", scan, fields.date)):
             # The dates met before may show whether the new ones are day first.
             every = pd.concat([new, *self.known_dates])
             days = self.dates(tidy(every.rename(new.name)), path).iloc[: len(new)]
             insert(db, "known_dates", _beside(new, day=days))
             self.known_dates.append(new)
-        if len(new := self._new(rows, "odd", "known_results", scan.heading(fields.value))):
-            found = spellings.results(tidy(new), path, self.mark)
+        if len(new := self._new(rows, "odd", "known_results", scan, fields.value)):
+            every = pd.concat([new, *self.known_results]).rename(new.name)  # for the decimal mark
+            found = spellings.results(tidy(every), path, self.mark).iloc[: len(new)]
             rows_read = _beside(new, result=found["value"], result_bound=found["bound"])
             insert(db, "known_results", rows_read)
-        if len(new := self._new(rows, "label", "known_labels", scan.heading(fields.unit))):
+            self.known_results.append(new)
+        if len(new := self._new(rows, "label", "known_labels", scan, fields.unit)):
             insert(db, "known_labels", _beside(new, number=self.labels(tidy(new), path)))
 
     def _learn_ids(self, new: pd.Series, path: Path) -> None:

@@ -18,6 +18,7 @@ from misscvae_lite.data.archives import Part
 from misscvae_lite.data.header import TEXT
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.text import separator_of, utf8_file
+from misscvae_lite.data.values import LineFault
 from misscvae_lite.files import scratch_folder
 
 BLANK = "''"  # the SQL for a column that a file does not have
@@ -34,7 +35,7 @@ class Layout:
     header: tuple[str, ...]
     separator: str
     quote: str
-    skip: int = 1  # lines above the first row
+    skip: int = 1  # rows above the first one of data
     strict: bool = True
 
 
@@ -56,25 +57,35 @@ class Scan:
     @classmethod
     def of_cells(cls, db: duckdb.DuckDBPyConnection, name: Path, cells: pd.DataFrame) -> "Scan":
         """Return a scan of cells that have been read already, and are indexed by their line."""
-        columns = {
-            f"c{i}": pa.array(column.fillna("")).cast(pa.string())
-            for i, (_, column) in enumerate(cells.items())
-        }
-        rows = db.from_arrow(pa.table(columns | {"line": pa.array(cells.index, pa.int64())}))
-        return cls(db, name, list(cells.columns), rows, "line")
+        return cls(db, name, list(cells.columns), db.from_arrow(as_arrow(cells)), "line")
 
     def column(self, *choices: str, required: bool = True) -> str:
-        """Return the SQL for the first of these headings that the files have."""
+        """Return the SQL for the first of these headings that the files have.
+
+        An id's heading may have a prefix, as e_patid has in a delivery of encrypted ids.
+        """
         header = list(map(plain, self.header))
         for choice in choices:
             if choice in self.header:
                 return f"c{self.header.index(choice)}"
             if plain(choice) in header:
                 return f"c{header.index(plain(choice))}"
+            if choice.endswith("id") and (prefixed := self._prefixed(choice)):
+                return f"c{self.header.index(prefixed)}"
         if required:
             wanted = " or ".join(choices)
             raise ValueError(f"{self.name} has no column {wanted} in its header. Check the file.")
         return BLANK
+
+    def _prefixed(self, name: str) -> str | None:
+        pattern = rf"(e|.+[_. -]){re.escape(name)}"
+        found = [head for head in self.header if re.fullmatch(pattern, head.strip(), re.I)]
+        if len(found) > 1:
+            raise ValueError(
+                f"{self.name} has the columns {' and '.join(found)}. Rename to {name} the one "
+                "that the other files use."
+            )
+        return found[0] if found else None
 
     def heading(self, column: str) -> str:
         """Return the heading of the first column in some SQL."""
@@ -114,17 +125,31 @@ class Scan:
             if not line:
                 fault = "cannot be read. The file may be damaged, or mix two kinds of line ending"
             where = f"line {line[1]}" if line else "a line"
-            raise ValueError(f"{next(named, self.name)}: {where} {fault}.") from None
+            message = f"{next(named, self.name)}: {where} {fault}."
+            raise LineFault(lambda _: message) from None
         except ValueError:
             for single in self.singles() or [self]:
                 check(single)
             raise
 
 
-def extract_layout(path: Path) -> Layout:
+def as_arrow(cells: pd.DataFrame) -> pa.Table:
+    """Return cells that are indexed by their line as a scan's columns, and `line`."""
+    columns = {
+        f"c{i}": pa.array(column.fillna("")).cast(pa.string())
+        for i, (_, column) in enumerate(cells.items())
+    }
+    return pa.table(columns | {"line": pa.array(cells.index, pa.int64())})
+
+
+def extract_layout(path: Path, part: Part) -> Layout:
     """Return the layout of a file as CPRD writes it, with its header on the first line."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         line = file.readline(100_000).rstrip("\n")
+    if line.count('"') % 2:
+        raise ValueError(
+            f"{part}, line 1: a heading has a line break or a lone quotation mark. Remove it."
+        )
     separator = separator_of([line], ())
     header = next(csv.reader([line], delimiter=separator), []) or [""]
     return Layout(tuple(header), separator, '"' if '"' in line or separator != "\t" else "")
@@ -145,9 +170,10 @@ class Scanner:
         while waiting:
             with scratch_folder(self.scratch) as folder:
                 batch = {(path := utf8_file(waiting[0], folder)): waiting.pop(0)}
-                layout, size = extract_layout(path), path.stat().st_size
+                layout, size = extract_layout(path, batch[path]), path.stat().st_size
                 while waiting and size < BATCH_BYTES:
-                    if extract_layout(path := utf8_file(waiting[0], folder)) != layout:
+                    path = utf8_file(waiting[0], folder)
+                    if extract_layout(path, waiting[0]) != layout:
                         break
                     batch[path] = waiting.pop(0)
                     size += path.stat().st_size

@@ -51,7 +51,7 @@ class Source:
         registered_days: The usual wait between registration and entry.
         start, end: The first and last day that every linkage covers.
         first_dates: The names of which only each patient's first date is known.
-        calendar: False where dates stand for numbers of days.
+        calendar: False where dates stand for numbers of days, or are shifted.
         baseline: Further predictors, indexed by patid.
         synthetic: Whether the files are the made-up extract.
         notes: What a reader of the results should know.

@@ -49,20 +49,22 @@ def cprd_dates(column: pd.Series, path: Path) -> pd.Series:
     return dates if dates.count() == column.count() else values.to_dates(column, path, "day_first")
 
 
-def end_dates(convert: Convert) -> Convert:
+def end_dates(convert: Convert, shifted: bool = False) -> Convert:
     """Return a conversion for dates that end follow-up, in which a placeholder is blank.
 
     Databases write "not yet" as a day in the future, such as 9999-12-31, or as 1900-01-01 or less.
+    Among `shifted` dates, only a year that pandas can barely hold is too far in the future.
     """
+
+    def held(year: re.Match[str]) -> str:
+        return year[0] if 1700 <= int(year[0]) < values.NO_END else str(values.NO_END)
 
     def converted(column: pd.Series, path: Path) -> pd.Series:
         is_date = column.str.fullmatch(f"(?:{values.DATE})(?:{values.TIME})?").fillna(False)
-        beyond_pandas = r"(?<!\d)(?:0\d|1[0-6]|2[2-9]|[3-9]\d)\d\d(?!\d)"
-        held = column.mask(
-            is_date, column.str.replace(re.compile(beyond_pandas), "2196", regex=True)
-        )
-        dates = convert(held, path)
-        return dates.where(dates.between(pd.Timestamp("1900-01-02"), pd.Timestamp.today()))
+        within = column.str.replace(r"(?<!\d)\d{4}(?!\d)", held, n=1, regex=True)
+        dates = convert(column.mask(is_date, within), path)
+        last = pd.Timestamp(values.NO_END - 1, 12, 31) if shifted else pd.Timestamp.today()
+        return dates.where(dates.between(pd.Timestamp("1900-01-02"), last))
 
     return by_spelling(converted)
 
