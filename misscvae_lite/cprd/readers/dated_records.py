@@ -1,6 +1,7 @@
 """Read files with a row for each dated diagnosis, prescription or result."""
 
 import re
+from dataclasses import replace
 from typing import Annotated, Self
 
 import duckdb
@@ -94,7 +95,8 @@ def read_records(
             loaders[mark] = Loader(scanner, labels.match, dates, labels.number, mark, denied=denied)
         try:
             loaders[mark].load(scan, fields)
-            _check_qualifiers(scan, layout, fields)
+            doubted = one(scanner.db, f"bool_or(doubted) FROM records WHERE rowid >= {first}")
+            _check_qualifiers(scan, layout, fields, doubted)
             _check_columns(scan, layout, fields)
         except values.LineFault:
             scanner.db.execute(f"DELETE FROM records WHERE rowid >= {first}")
@@ -148,11 +150,13 @@ def _fields(scan: Scan, top: pd.DataFrame, layout: RecordFile, key: str) -> Fiel
         columns["bound"] = (
             f"CASE WHEN {sign} IN ('<', '≤') THEN -1 WHEN {sign} IN ('>', '≥') THEN 1 END"
         )
-    return Fields(id=column(key), code=code, **columns)
+    fields = Fields(id=column(key), code=code, **columns)
+    refuted = [_matches(scan.column(name), REFUTED) for name in _unsettled(scan, layout, fields)]
+    return replace(fields, doubted=" OR ".join(refuted) or "false")
 
 
 def _matches(cell: str, words: str) -> str:
-    return f"regexp_full_match(lower({_trimmed(cell)}), {literal(words)})"
+    return f"regexp_full_match({cell}, {literal(f'(?i)[{PADDING}]*{words}[{PADDING}]*')})"
 
 
 def _trimmed(cell: str) -> str:
@@ -175,32 +179,46 @@ def _wanted(scan: Scan, fields: Fields) -> duckdb.DuckDBPyRelation:
     return scan.rows.join(codes, f"written = {fields.code}")
 
 
-def _check_qualifiers(scan: Scan, layout: RecordFile, fields: Fields) -> None:
-    """Stop at an unused column that seems to say which of the wanted records are true."""
-    signs = {}  # for each heading, SQL on the records of one code
+def _unsettled(scan: Scan, layout: RecordFile, fields: Fields) -> list[str]:
+    """Return the headings of the columns that could say, unheeded, which records count."""
     used = [fields.id, fields.code, fields.date, fields.value, fields.category]
-    for heading in _unused(scan, used):
+    return [heading for heading in _unused(scan, used) if not _is_settled(heading, layout)]
+
+
+def _check_qualifiers(scan: Scan, layout: RecordFile, fields: Fields, doubted: bool) -> None:
+    """Stop at an unused column that seems to say which of the wanted records are true.
+
+    The file is read again only if a heading gives cause, or a record was `doubted` in loading.
+    """
+    signs = []  # a heading, and SQL on the records of one code
+    for heading in _unsettled(scan, layout, fields):
         name, cell = plain(heading), scan.column(heading)
-        if _is_settled(heading, layout):
-            continue
-        signs[heading] = f"bool_or({_matches(cell, REFUTED)})"
+        if re.fullmatch(QUALIFIES, name):
+            raise _qualifier(scan, heading)
+        if doubted:
+            signs.append((heading, f"bool_or({_matches(cell, REFUTED)})"))
         if re.fullmatch(SYSTEM, name):
             system = f"lower({_trimmed(cell)})"
             systems = f"count(DISTINCT {system}) FILTER ({system} NOT IN {BLANKS})"
-            signs[heading] += f" OR regexp_matches(written, '[0-9]') AND {systems} > 1"
+            signs.append((heading, f"regexp_matches(written, '[0-9]') AND {systems} > 1"))
         if re.fullmatch(ASKS, name):
-            signs[heading] += f" OR bool_or(carries = {DATE} AND {_matches(cell, NO)})"
+            signs.append((heading, f"bool_or(carries = {DATE} AND {_matches(cell, NO)})"))
     if not signs:
         return
     with scan.naming_faults():
-        by_code = _wanted(scan, fields).aggregate(", ".join(signs.values()), "written").fetchall()
-    for place, heading in enumerate(signs):
-        if re.fullmatch(QUALIFIES, plain(heading)) or any(row[place] for row in by_code):
-            raise ValueError(
-                f"{scan.name}: column '{heading}' seems to say which records count. In "
-                f"data.records, list those that do, as `only: {{{heading}: [VALUE, ...]}}`, or "
-                f"write `only: {{{heading}: any}}`."
-            )
+        tests = ", ".join(sql for _, sql in signs)
+        by_code = _wanted(scan, fields).aggregate(tests, "written").fetchall()
+    for place, (heading, _) in enumerate(signs):
+        if any(row[place] for row in by_code):
+            raise _qualifier(scan, heading)
+
+
+def _qualifier(scan: Scan, heading: str) -> ValueError:
+    return ValueError(
+        f"{scan.name}: column '{heading}' seems to say which records count. In data.records, list "
+        f"those that do, as `only: {{{heading}: [VALUE, ...]}}`, or write "
+        f"`only: {{{heading}: any}}`."
+    )
 
 
 def _check_columns(scan: Scan, layout: RecordFile, fields: Fields) -> None:

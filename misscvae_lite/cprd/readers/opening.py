@@ -97,10 +97,9 @@ def _read_text(
     with path.open("rb") as file:
         rows, separator = text_rows(file, "utf-8-sig", name, wanted, ragged=ragged)
         first_rows = list(islice(rows, TOP_ROWS))
-        blocks = blocks_under_header(chain(first_rows, rows), wanted, name)
-        first = next(blocks)
-        header = _header(first.columns, name)
-        top = first[:TOP_ROWS].set_axis(header, axis=1)
+        blocks = blocks_under_header(chain(first_rows, rows), wanted, name, TOP_ROWS)
+        top = next(blocks)
+        top.columns = header = _header(top.columns, name)
         if len(top):
             above = sum(line < top.index[0] for line, _ in first_rows)
             layout = Layout(tuple(header), separator, '"', above, strict=not ragged)
@@ -108,7 +107,7 @@ def _read_text(
             with suppress(values.LineFault):  # a true fault is met again below, at its true line
                 if _begins_with(direct, top):
                     return read(Opened.of(direct, top, separator))
-        copy = _copy(scanner, name, header, chain([first], blocks), folder / "rows.parquet")
+        copy = _copy(scanner, name, header, chain([top], blocks), folder / "rows.parquet")
     return read(Opened.of(copy, top, separator))
 
 

@@ -46,7 +46,7 @@ FROM {{part}} AS part LEFT JOIN known_codes ON written = code WHERE key IS NULL 
 LOAD = """
 INSERT INTO records
 SELECT nullif(person, -1), key, day, if(odd IS NULL, plain, result), number, family, position,
-    coalesce(result_bound, bound), denied,
+    coalesce(result_bound, bound), denied, doubted,
     CASE WHEN key IS NULL OR person IS NULL OR person >= 0
         AND (dated IS NULL OR labelled IS NULL OR odd IS NOT NULL AND read IS NULL)
     THEN [id, code, date, value, unit, category] END
@@ -59,7 +59,7 @@ LEFT JOIN known_labels ON known_labels.written = label
 SET_ASIDE = """
 CREATE OR REPLACE TABLE sample AS
 SELECT unread[1] AS id, unread[2] AS code, unread[3] AS date, unread[4] AS value,
-    unread[5] AS unit, unread[6] AS category, family, position, bound, 0 AS line
+    unread[5] AS unit, unread[6] AS category, family, position, bound, doubted, 0 AS line
 FROM records WHERE rowid >= {start} AND unread IS NOT NULL;
 DELETE FROM records WHERE rowid >= {start} AND unread IS NOT NULL
 """
@@ -67,7 +67,10 @@ DELETE FROM records WHERE rowid >= {start} AND unread IS NOT NULL
 
 @dataclass(frozen=True)
 class Fields:
-    """The SQL, on a scan's columns, for each part of a record."""
+    """The SQL, on a scan's columns, for each part of a record.
+
+    `doubted` marks a record for its reader to look at again, and is kept only while `loading`.
+    """
 
     id: str
     code: str
@@ -78,6 +81,7 @@ class Fields:
     family: str = "NULL"
     position: str = "NULL"
     bound: str = "NULL"
+    doubted: str = "NULL"
 
     def sql(self) -> str:
         return ", ".join(f"{sql} AS {name}" for name, sql in asdict(self).items())
@@ -88,12 +92,13 @@ def loading(scanner: Scanner) -> Iterator[None]:
     """Make ready to load the records of the patients in `patients`, and tidy up afterwards."""
     scanner.db.execute("""
         CREATE TABLE known_ids AS SELECT patid AS written, person FROM patients;  -- -1: nobody
-        ALTER TABLE records ADD COLUMN unread TEXT[];
+        ALTER TABLE records ADD COLUMN doubted BOOL; ALTER TABLE records ADD COLUMN unread TEXT[];
         -- DuckDB cannot tell how long a file is, so keep the joins as they are written.
         SET disabled_optimizers = 'join_order,build_side_probe_side,common_subexpressions'""")
     yield
     scanner.db.execute("""
-        RESET disabled_optimizers; ALTER TABLE records DROP COLUMN unread;
+        RESET disabled_optimizers;
+        ALTER TABLE records DROP COLUMN doubted; ALTER TABLE records DROP COLUMN unread;
         DROP TABLE known_ids; DROP VIEW IF EXISTS part;
         DROP TABLE IF EXISTS sample; DROP TABLE IF EXISTS coded""")
 
