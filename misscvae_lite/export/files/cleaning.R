@@ -16,7 +16,7 @@ clean <- function(model, given, n, trust) {
     x <- given[[rule$column]]
     if (is.null(x)) next
     inside <- if (is.na(rule$from)) !is.na(place(x, labels_of(model, rule$column, "eligible"))) else floor(x) >= rule$from & floor(x) <= rule$to
-    notes[!inside %in% TRUE] <- paste0("No risk: the model is for people with ", rule$whom, ".")
+    notes[!holds(inside)] <- paste0("No risk: the model is for people with ", rule$whom, ".")
   }
   eligible <- notes == ""
   remark <- function(name, rows, what) {
@@ -70,9 +70,9 @@ within_range <- function(model, column, x) {
 }
 
 is_far <- function(column, x, below = column$far_below, above = column$far_above) {
-  (x < below | x > above) %in% TRUE & !(x %in% 0 & isTRUE(column$zeros > 0))
+  holds((x < below | x > above) & !(x == 0 & column$zeros > 0))
 }
-is_outside <- function(column, x) (x < column$trained_from | x > column$trained_to) %in% TRUE
+is_outside <- function(column, x) holds(x < column$trained_from | x > column$trained_to)
 is_extreme <- function(column, x) is_outside(column, x) & is_far(column, x, column$extreme_below, column$extreme_above)
 is_vouched <- function(model, column, x) x %in% as.numeric(labels_of(model, column$column, "true"))
 

@@ -64,5 +64,6 @@ score <- function(model, patients, times = listed(model, "times"), cause = 1, tr
 }
 
 fail <- function(...) stop(..., call. = FALSE)
+holds <- function(test) test & !is.na(test)
 across <- function(row, n) matrix(row, n, length(row), byrow = TRUE)
 listed <- function(model, key, between = " ") strsplit(model$about[[key]], between, fixed = TRUE)[[1]]
