@@ -8,6 +8,7 @@ from misscvae_lite.data import codes, screening
 from misscvae_lite.data.cells import BLANKS, TOTALS
 from misscvae_lite.data.changes import LIMITS
 from misscvae_lite.data.derivation import AGREEMENT
+from misscvae_lite.data.labels import NO, YES
 from misscvae_lite.data.values import ROUNDED
 
 NOTES = "NEWLY_MISSING UNSEEN OUTSIDE EXTREME OFF_SCALE IMPLAUSIBLE CONVERTED CONTRADICTS".split()
@@ -24,6 +25,8 @@ def check_rows() -> dict[str, Any]:
     return {
         "blank_words": " ".join(filter(None, BLANKS)),
         "total_words": "|".join(TOTALS),
+        "yes_words": " ".join(YES),
+        "no_words": " ".join(NO),
         "rounded_id": ROUNDED,
         "codes": _listed(screening.CODES),
         "usual_codes": _listed(codes.USUAL_CODES),

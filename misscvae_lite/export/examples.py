@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from misscvae_lite.data.derivation import Derivation
+from misscvae_lite.data.labels import NO, YES, label_key
 from misscvae_lite.data.profile import Summary
 from misscvae_lite.data.screening import is_numeric
 from misscvae_lite.export.record_tables import columns_of
@@ -36,6 +37,14 @@ def examples(model: SurvivalEstimator, times: Sequence[str]) -> pd.DataFrame:
     changes: dict[str, dict[str, Any]] = {
         "nothing is recorded": dict.fromkeys(columns.keys() - meaning.eligible.keys(), np.nan)
     }
+    for name in meaning.without:
+        ordinary[name] = _answer(columns.get(name), NO)
+        changes["an excluded history"] = {name: _answer(columns.get(name), YES)}
+    for name in meaning.requires[: meaning.at_least]:
+        ordinary[name] = _answer(columns.get(name), YES)
+        changes["without a required history"] = {
+            name: _answer(columns.get(name), NO) for name in meaning.requires
+        }
     for name, summary in columns.items():
         if name in meaning.eligible:
             rule: list[Any] = meaning.eligible[name]
@@ -53,6 +62,12 @@ def examples(model: SurvivalEstimator, times: Sequence[str]) -> pd.DataFrame:
     results = pd.concat(model.predict_table(table[i : i + 1], times) for i in range(len(table)))
     made_up = pd.Series(["ordinary"] * N_ORDINARY + list(changes), name="made_up_as")
     return pd.concat([made_up, table, results.add_prefix("expected_")], axis=1)
+
+
+def _answer(summary: Summary | None, words: Sequence[str]) -> str | int:
+    """A yes or a no, spelled as in training if the history is also a category."""
+    levels = summary.shares if summary and summary.kind == "category" else {}
+    return next((level for level in levels if label_key(level) in words), int(words[0]))
 
 
 def _draw(model: SurvivalEstimator, name: str, summary: Summary, rng: np.random.Generator) -> Any:

@@ -8,32 +8,25 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from misscvae_lite.baselines import NAMES, method_name
 from misscvae_lite.data import write_table
-from misscvae_lite.data.names import readable
 from misscvae_lite.export.check_table import check_rows
 from misscvae_lite.export.examples import examples
 from misscvae_lite.export.model_tables import model_tables
+from misscvae_lite.export.pages import FILES, pages
 from misscvae_lite.export.placing import SCORER, md5, move_into_place, record_table_digests
 from misscvae_lite.export.record_tables import record_tables
 from misscvae_lite.files import scratch_folder, writing
-from misscvae_lite.model import MissCVAE
 from misscvae_lite.model.base import SurvivalEstimator
 
 FORMAT = 2
-FILES = Path(__file__).with_name("files")
-PAGES = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(FILES), autoescape=True, undefined=jinja2.StrictUndefined
-)
 SCORER_PARTS = "score columns cleaning checks arithmetic labels command".split()
 #: Significant digits. Constants that a record's values are matched against keep the most.
 DIGITS = {"columns": 17, "conversions": 12, "formulas": 12, "values": 12, "inputs": 12, "errors": 4}
-SMALL_GROUP = 50  # people; the output checker is shown each group that may be smaller
 
 
 def export_model(
@@ -73,7 +66,7 @@ def export_model(
     tables["about"] = pd.DataFrame({"key": about.keys(), "value": about.values()})
 
     patients = examples(model, times)
-    texts = _pages(model, about, tables) | {
+    texts = pages(model, about, tables) | {
         "README.md": (FILES / "README.md").read_text("utf-8"),
         SCORER: _scorer().replace("{{ scorer }}", about["scorer"]),
     }
@@ -96,37 +89,20 @@ def _scorer() -> str:
     return "\n".join((FILES / f"{part}.R").read_text("utf-8") for part in SCORER_PARTS)
 
 
-def _pages(
-    model: SurvivalEstimator, about: dict[str, Any], tables: dict[str, pd.DataFrame]
-) -> dict[str, str]:
-    counts = {name: table.select_dtypes("number").count().sum() for name, table in tables.items()}
-    facts = {
-        "about": about,
-        "tables": tables,
-        "small_groups": _small_groups(model),
-        "has_networks": isinstance(model, MissCVAE),
-        "counts": pd.Series(counts).astype(int),
-        "data": {name: _as_json(table) for name, table in tables.items()},
-    }
-    pages = "calculator.html", "for_the_output_checker.html"
-    return {page: PAGES.get_template(page).render(facts) + "\n" for page in pages}
-
-
 def _about(
     model: SurvivalEstimator, times: list[str], outcome: str | None, population: str | None
 ) -> dict[str, Any]:
     meaning = model.meaning_
     intercept, slope = model.recalibration_ or (None, None)
-    unnamed = "the event" if meaning.event == "event" else f"the event “{meaning.event}”"
-    named = [readable(cause, capital=False) for cause in meaning.named_causes]
     return {
         "format": FORMAT,
         "software": f"misscvae-lite {version('misscvae-lite')}",
         "scorer": md5(_scorer().encode()),
         "model": NAMES[method_name(model)],
         "changes": ", then ".join(map(str, model.changes_)),
-        "outcome": outcome or [*named, unnamed][0],
+        "outcome": outcome or meaning.cause(1),
         "population": population,
+        **{f"account: {part}": text for part, text in _account(model, outcome).items()},
         "people": model.profile_.people,
         "time_unit": meaning.time_unit,
         "times": " ".join(times),
@@ -137,6 +113,13 @@ def _about(
     } | check_rows()
 
 
+def _account(model: SurvivalEstimator, outcome: str | None) -> dict[str, str]:
+    """What is predicted, and in whom. It names every cause, even one that has only a number."""
+    competing = map(model.meaning_.cause, range(2, model.n_causes_ + 1))
+    causes = [outcome or model.meaning_.cause(1), *competing]
+    return replace(model.meaning_, causes=causes).account()
+
+
 def _rounded(table: pd.DataFrame, digits: int) -> pd.DataFrame:
     """So that the CSV files and the calculator hold the very same numbers."""
     table = table.copy()
@@ -144,30 +127,3 @@ def _rounded(table: pd.DataFrame, digits: int) -> pd.DataFrame:
         if pd.api.types.is_float_dtype(column):
             table.isetitem(place, np.array([float(f"{x:.{digits}g}") + 0.0 for x in column]))
     return table
-
-
-def _as_json(table: pd.DataFrame) -> dict[str, list[Any]]:
-    rows = table.astype(object).where(table.notna(), None).to_numpy().tolist()
-    return {"columns": list(map(str, table.columns)), "rows": rows}
-
-
-def _small_groups(model: SurvivalEstimator) -> list[tuple[str, str]]:
-    """Each small group that has a coefficient of its own, and its size by the rounded shares."""
-    groups = []
-    for column in model.columns_.columns:
-        name, summary = column.name, model.profile_.predictors[column.name]
-        recorded, levels = summary.recorded or 0, summary.shares
-        if column.steps and isinstance(model, MissCVAE):
-            levels = summary.values
-        shares = {f"is {level}": recorded * share for level, share in levels.items()}
-        if column.has_gaps:
-            shares |= {"is recorded": recorded, "is missing": 1 - recorded}
-        for group, share in shares.items():
-            if (people := round(share * (model.profile_.people or 0), -1)) < SMALL_GROUP:
-                groups.append(
-                    (
-                        f"{name} {group}",
-                        f"about {people:.0f}" if people > 10 else "about 10, or fewer",
-                    )
-                )
-    return groups

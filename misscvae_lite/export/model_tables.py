@@ -144,8 +144,7 @@ def _add_hazards(model: SurvivalEstimator, tables: Tables) -> None:
     tables["shapes"] = _matrix(h["shapes"], range(1, len(h["shapes"]) + 1), numbers)
     tables["baseline"] = _matrix(h["baseline"] - np.log(model.max_time_), causes, numbers)
     ceiling = np.where(np.isinf(h["ceiling"]), np.nan, h["ceiling"])
-    named = model.meaning_.causes or [f"event {k}" for k in causes]
-    tables["causes"] = pd.DataFrame({"name": named[: len(causes)], "ceiling": ceiling})
+    tables["causes"] = pd.DataFrame({"name": map(model.meaning_.cause, causes), "ceiling": ceiling})
 
     n_draws = len(h["effect_errors"])
     errors = np.hstack([h["effect_errors"][:, in_use], h["baseline_errors"].reshape(n_draws, -1)])

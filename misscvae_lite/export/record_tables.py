@@ -10,8 +10,10 @@ import pandas as pd
 from misscvae_lite.data import formulas, screening
 from misscvae_lite.data.changes import LIMITS, reach
 from misscvae_lite.data.derivation import Derivation
-from misscvae_lite.data.names import readable
+from misscvae_lite.data.labels import label_key
+from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.profile import Summary
+from misscvae_lite.export.eligibility import eligibility_table
 from misscvae_lite.model.base import SurvivalEstimator
 
 #: The scorers' name for each of a formula's operators. Its functions keep their own.
@@ -32,8 +34,8 @@ OPERATIONS: dict[type[ast.AST], str] = {
     ast.Or: "or",
     ast.Not: "not",
 }
-COLUMNS = """column label kind numeric predictor unit lowest highest recorded low high size zeros
-    trained_from trained_to step far_below far_above extreme_below extreme_above others
+COLUMNS = """column label unit title help kind numeric predictor lowest highest recorded low high
+    size zeros trained_from trained_to step far_below far_above extreme_below extreme_above others
     formula""".split()
 Step = tuple[str, Any, Any, Any]  # an operation, and any number, column and label that it takes
 
@@ -48,16 +50,15 @@ def columns_of(model: SurvivalEstimator) -> dict[str, Summary]:
 
 def record_tables(model: SurvivalEstimator) -> dict[str, pd.DataFrame]:
     meaning, derivation = model.meaning_, Derivation(model.meaning_, model.profile_)
-    columns, labels = [], list[tuple[Any, ...]]()
-    for name, summary in columns_of(model).items():
+    summaries, columns, labels = columns_of(model), [], list[tuple[Any, ...]]()
+    for name, summary in summaries.items():
         row = vars(summary) | {
             "column": name,
-            "label": readable(name),
+            **_words(meaning, name),
             "numeric": int(screening.is_numeric(name, summary, meaning)),
             "predictor": int(name in model.profile_.predictors),
             "others": int(summary.others),
             "step": min(np.diff(summary.scale), default=None),
-            "unit": meaning.units.get(name),
             "formula": " ".join(meaning.formulas.get(name, "").split()),
         }
         row |= zip(["lowest", "highest"], meaning.ranges.get(name, []), strict=False)
@@ -66,19 +67,14 @@ def record_tables(model: SurvivalEstimator) -> dict[str, pd.DataFrame]:
             row["far_below"], row["far_above"] = reach(summary)
             row["extreme_below"], row["extreme_above"] = reach(summary, LIMITS.extreme_spans)
         columns.append(row)
-        labels += [(name, "level", level, share) for level, share in summary.shares.items()]
-        roles: dict[str, Any] = {
-            "missing": meaning.missing.get(name, []),
-            "true": summary.piles,
-            "step": [f"{step:.15g}" for step in summary.scale],
-            "formula": derivation.levels.get(name, []),
-            "eligible": [x for x in meaning.eligible.get(name, []) if isinstance(x, str)],
-        }
-        labels += [(name, role, str(label), None) for role in roles for label in roles[role]]
-    eligibility = [
-        (name, meaning.whom(name), *([None, None] if isinstance(rule[0], str) else rule))
-        for name, rule in meaning.eligible.items()
-    ]
+        labels += _labels(name, summary, meaning, derivation)
+    for name in dict.fromkeys(meaning.histories):
+        if name not in summaries:
+            only_a_history = {"kind": "history", "numeric": 0, "predictor": 0, "others": 0}
+            columns.append({"column": name, **_words(meaning, name), **only_a_history})
+            labels += [
+                (name, "missing", str(code), None, None) for code in meaning.missing.get(name, [])
+            ]
     conversions = [(name, *way) for name, ways in meaning.conversions.items() for way in ways]
     steps = [
         (name, *step)
@@ -87,11 +83,46 @@ def record_tables(model: SurvivalEstimator) -> dict[str, pd.DataFrame]:
     ]
     return {
         "columns": pd.DataFrame(columns).reindex(columns=COLUMNS),
-        "labels": pd.DataFrame(labels, columns=["column", "role", "label", "share"]),
-        "eligibility": pd.DataFrame(eligibility, columns=["column", "whom", "from", "to"]),
+        "labels": pd.DataFrame(labels, columns=["column", "role", "label", "name", "share"]),
+        "eligibility": eligibility_table(meaning),
         "conversions": pd.DataFrame(conversions, columns=["column", "scale", "shift"]),
         "formulas": pd.DataFrame(steps, columns=["column", "operation", "number", "of", "label"]),
     }
+
+
+def _words(meaning: Meaning, name: str) -> dict[str, str | None]:
+    return {
+        "label": meaning.title(name, unit=False),
+        "unit": meaning.units.get(name),
+        "title": meaning.title(name),
+        "help": meaning.help.get(name),
+    }
+
+
+def _labels(
+    name: str, summary: Summary, meaning: Meaning, derivation: Derivation
+) -> list[tuple[Any, ...]]:
+    """Each value that means something of its own in a column, with its role, name and share."""
+    missing = meaning.missing.get(name, [])
+    codes = set(map(label_key, missing))
+    # A category's other levels may be places or people that were too rare to keep.
+    named = meaning.levels.get(name, {}) if summary.kind != "category" else {}
+    roles: dict[str, Any] = {
+        "level": summary.shares,
+        "missing": missing,
+        "true": summary.piles,
+        "step": [f"{step:.15g}" for step in summary.scale],
+        "named": [value for value in named if label_key(value) not in codes],
+        "formula": derivation.levels.get(name, []),
+        "eligible": [x for x in meaning.eligible.get(name, []) if isinstance(x, str)],
+    }
+    rows = []
+    for role, values in roles.items():
+        for label in map(str, values):
+            called = meaning.level(name, label)
+            share = summary.shares[label] if role == "level" else None
+            rows.append((name, role, label, called if called != label else None, share))
+    return rows
 
 
 def _steps(node: ast.expr, derivation: Derivation) -> Iterator[Step]:

@@ -96,7 +96,51 @@ def _on_labels():
     return make_method("cox").fit(X, y, meaning=meaning), X[:40], ["10"]
 
 
+DESCRIBED = Meaning(
+    id="patid",
+    time_unit="years",
+    causes=["mi", "death"],
+    titles={"ttbl": "Total bilirubin", "mi": "Heart attack", "t2d": f"Diabetes {MARKUP}"},
+    units={"ttbl": "mg/dL"},
+    help={"ttbl": f"The last result {MARKUP}"},
+    ranges={"ttbl": [0.1, 60], "pain": [0, 4]},
+    levels={
+        "race": {"1": "White", "2": "Black", "3": MARKUP, "4": "Rare Isle"},
+        "deprivation": {"1": "Least deprived", "5": "Most deprived"},
+    },
+    start="Risks run from the first visit",
+    censoring=["a transplant"],
+    included=["Outpatients"],
+    excluded=[f"Prisoners {MARKUP}"],
+    without=["statin"],
+    requires=["t2d", "gout", "asthma"],
+    at_least=2,
+)
+
+
+def _on_described():
+    """Labels, scales, a count, and histories of which only one is a predictor."""
+    (X, y), rng = clinic(800), np.random.default_rng(0)
+    X = X[["patid", "age", "visits"]].assign(
+        ttbl=(X["hba1c"] / 20).clip(1.5, 3),
+        race=pd.Categorical(rng.choice(["1", "2", "3"], 800)),
+        deprivation=rng.integers(1, 6, 800),
+        pain=rng.integers(0, 4, 800),
+        t2d=rng.integers(0, 2, 800),
+    )
+    model = make_method("cox").fit(X, y, meaning=DESCRIBED)
+    X = X[:200].assign(
+        statin=rng.choice(np.array(["no", "N", "0", "Yes", "TRUE", None]), 200),
+        gout=rng.choice([0, 1, np.nan], 200),
+        asthma=rng.choice([0, 1], 200),
+    )
+    odd = [{"ttbl": 0.5}, {"ttbl": 50}, {"deprivation": 6}, {"deprivation": 2.5}, {"visits": 45}]
+    rows = [X.iloc[0].to_dict() | {"statin": "no", "t2d": 1, "gout": 1} | row for row in odd]
+    return model, pd.concat([pd.DataFrame(rows), X], ignore_index=True), ["10"]
+
+
 KINDS = {
+    "described": _on_described,
     "labels": _on_labels,
     "default": lambda: _on_clinic("misscvae"),
     "default, changed": lambda: _on_clinic("misscvae", _changed),

@@ -9,13 +9,15 @@ from book.builder import browser as site
 
 pytestmark = [pytest.mark.site, pytest.mark.filterwarnings("ignore:Column", "ignore:No risk")]
 SCORE = """([patients, times]) => patients.map((patient, row) => {
-    const { values, broken } = clean(model, new Map(Object.entries(patient)));
+    const { values, broken, remarks } = clean(model, new Map(Object.entries(patient)));
     if (broken.length) return null;
     const record = encode(model, values), risks = risksOf(model, record, times);
-    if (row > 40) return { risks };
+    const notes = [...remarks].flatMap(([name, own]) =>
+        own.map((remark) => `Column '${name}' ${model.about[remark]}.`)).join(" ");
+    if (row > 40) return { risks, notes };
     const { average, parts } = explain(model, record, times.at(-1));
     const limits = intervalOf(model, record, times);
-    return { risks, limits, parts: [average, ...parts.map((each) => each.part)] };
+    return { risks, notes, limits, parts: [average, ...parts.map((each) => each.part)] };
 })"""
 
 
@@ -63,8 +65,10 @@ def test_the_browser_gives_pythons_risks_intervals_and_parts(exported, opened):
     risks = model.predict_cumulative_incidence(X, times)
     limits, parts = np.stack(model.predict_interval(X, times), 2), model.explain(X[:41], times[-1])
     assert [row is None for row in found] == np.isnan(risks[:, 0]).tolist()
+    notes = model.predict_table(X, times)["note"].tolist()
     for number, row in enumerate(found):
         if row:
+            assert row["notes"] == notes[number]
             np.testing.assert_allclose(row["risks"], risks[number], atol=1e-5)
         if row and "parts" in row:
             np.testing.assert_allclose(row["limits"], limits[number], atol=1e-4)
@@ -75,7 +79,7 @@ def test_a_clinician_enters_what_is_known_by_keyboard(export, opened):
     exported = export("default")
     page = opened(exported)
     assert "For a risk, enter: Age, Country" in page.inner_text("#result")
-    assert page.title() == "Risk of stroke <b>" and "age 40 to 89" in page.inner_text("header")
+    assert page.title() == "Risk of stroke <b>" and "aged 40 to 89" in page.inner_text("header")
     known = {"age": 70, "chol": "6,0", "hdl": 1.5, "sex": "male", "country": "Wales"}
     for _ in range(page.locator("[data-column]").count()):
         page.keyboard.press("Tab")
@@ -103,7 +107,7 @@ def test_a_clinician_enters_what_is_known_by_keyboard(export, opened):
         ("bmi", 999, "not a value that the model can take"),
         ("bmi", "27 kg", "Enter a number"),
         ("bmi", "1,234", "Enter a number"),
-        ("age", 20, "only for people with age 40 to 89"),
+        ("age", 20, "is for people with age 40 to 89"),
         ("ratio", 2, "does not agree"),
     ],
 )
@@ -112,9 +116,66 @@ def test_an_impossible_entry_is_refused_beside_its_field(export, opened, column,
     enter(page, age=60, country="England", chol=6, hdl=1)
     assert page.is_visible("#curve")
     enter(page, **{column: value})
-    assert message in field(page, column).locator("..").inner_text()
+    assert message in beside(page, column)
     assert page.evaluate("document.activeElement.dataset.column") == column
     assert not page.is_visible("#curve") and "%" not in page.inner_text("#result")
+
+
+def beside(page, column):
+    return field(page, column).locator("..").inner_text()
+
+
+def offered(page, column):
+    return field(page, column).locator("..").locator("option").all_text_contents()
+
+
+def test_the_page_and_its_fields_are_in_the_descriptions_words(export, opened):
+    exported = export("described")
+    page, meaning = opened(exported), exported.model.meaning_
+    account = zip(*(page.locator(tag).all_inner_texts() for tag in ("dt", "dd")), strict=True)
+    assert dict(account) == meaning.account() and len(meaning.account()) == 6
+    assert page.title() == "Risk of heart attack" and "Ttbl" not in page.inner_text("body")
+    assert f"Total bilirubin (mg/dL)\n\n{meaning.help['ttbl']}" in beside(page, "ttbl")
+    assert offered(page, "race")[1:-1] == ["White", "Black", meaning.levels["race"]["3"]]
+    assert offered(page, "deprivation")[1:] == ["Least deprived", *"234", "Most deprived"]
+    assert offered(page, "pain")[1:] == list("01234")
+    assert offered(page, "statin")[1:] == offered(page, "t2d")[1:] == ["No", "Yes"]
+    assert offered(page, "visits")[:3] == list("123") and page.locator("img").count() == 0
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "end", "words"),
+    [
+        ("ttbl", 0.9, 0, "Total bilirubin: 0.9 is below"),
+        ("pain", 4, 1, "Pain: 4 is above"),
+        ("visits", 300, 1, "Visits: 300 is far above"),
+    ],
+)
+def test_a_value_beyond_training_is_marked_with_what_it_counts_as(
+    export, opened, column, value, end, words
+):
+    exported = export("described")
+    page, end = opened(exported), exported.model.profile_.predictors[column].ends[end]
+    enter(page, age=60, statin=0, t2d=1, gout=1, **{column: value})
+    assert f"{words} the study's range, so it is counted as {end:g}." in page.inner_text("#marks")
+    risk = page.get_attribute("#result", "data-risk")
+    enter(page, **{column: f"{end:g}"})
+    assert page.get_attribute("#result", "data-risk") == risk and not page.inner_text("#marks")
+
+
+def test_a_history_decides_who_gets_a_risk(export, opened):
+    page = opened(export("described"))
+    enter(page, age=60, t2d=1)
+    marks = page.inner_text("#marks")
+    assert "no history of: Statin" in marks and "at least 2 of" in marks
+    for entries, reason in [
+        ({"statin": 1}, "not for people with a history of statin"),
+        ({"statin": 0, "gout": 0, "asthma": 0}, "for people with a history of at least 2 of"),
+    ]:
+        enter(page, **entries)
+        assert reason in page.inner_text("#result") and not page.is_visible("#curve")
+    enter(page, asthma=1)
+    assert page.is_visible("#curve") and not page.inner_text("#marks")
 
 
 @pytest.mark.parametrize(("width", "media"), [(320, "screen"), (site.PAPER, "print")])

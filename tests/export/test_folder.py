@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import html
 import os
 import re
 import shutil
@@ -37,6 +38,17 @@ def test_the_checker_is_shown_each_small_group(tmp_path):
     export_model(make_method("cox").fit(X, data.y), [5], tmp_path)
     page = (tmp_path / "for_the_output_checker.html").read_text("utf-8")
     assert re.findall(r"<td>(\w+ is .*?)</td><td>(.*?)<", page) == [("rare is 1", "about 20")]
+
+
+def test_the_checker_is_shown_every_word_that_leaves(export):
+    exported = export("described")
+    meaning, files = exported.model.meaning_, contents(exported.folder)
+    page = files["for_the_output_checker.html"].decode()
+    shown = html.unescape(page.partition("What to look at")[2])
+    words = [meaning.title("ttbl"), meaning.title("t2d"), *meaning.help.values(), "statin"]
+    words += [*meaning.account().values(), "1 (White)", "1 (Least deprived), 2, 3, 4, 5 (Most"]
+    assert [text for text in words if text not in shown] == [] and "<img" not in page
+    assert not [name for name, content in files.items() if b"Rare Isle" in content]
 
 
 def test_an_earlier_export_is_replaced_but_no_edit_or_file_of_the_users(export, tmp_path, capsys):

@@ -93,7 +93,7 @@ def saved(folder, texts):
 
 def in_python(exported, file):
     model = exported.model
-    X, _ = read_new_patients(file, model.profile_, model.meaning_, Roles())
+    X = read_new_patients(file, model.profile_, model.meaning_, Roles()).table
     risks = model.predict_table(X, exported.times)
     return risks.replace({"patid": {"=1": "'=1"}})
 

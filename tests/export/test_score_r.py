@@ -167,3 +167,23 @@ def test_a_model_of_release_0_3_keeps_its_risks(rscript, root, tmp_path, name):
     assert done.returncode == 0, done.stderr
     expected = list(pd.read_csv(released / "patients.csv")[name])
     assert list(pd.read_csv(tmp_path / "r.csv")["risk_1000"]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_histories_decide_who_gets_a_risk_as_in_python(in_r, rscript, export, tmp_path):
+    exported, patients = export("described"), tmp_path / "patients.csv"
+    write_table(exported.patients, patients)
+    risks = in_r(exported, patients)
+    barred = exported.patients["statin"].isin(["Yes", "TRUE"])
+    assert risks["risk_10"][barred].isna().all()
+    assert risks["note"][barred].str.contains("not for people with a history of statin").all()
+    options = "--trust", "statin", "gout"
+    agree(in_r(exported, patients, *options), in_python(exported, patients, *options))
+
+    write_table(exported.patients.drop(columns=["statin", "gout"]), patients)
+    agree(in_r(exported, patients), in_python(exported, patients))
+    said = rscript(exported.folder / "score.R", patients, tmp_path / "r.csv").stdout
+    assert "no column gout, statin, so check" in said and "Excluded: People with a" in said
+
+    write_table(exported.patients.assign(statin="2019"), patients)
+    stop = rscript(exported.folder / "score.R", patients, tmp_path / "r.csv").stderr
+    assert "'statin' says whom the model is for" in stop

@@ -1,10 +1,9 @@
-// The calculator's form and results. Whatever comes from the model is set as text, never as markup.
+// The calculator's results, and its response to each entry. Whatever comes from the model is set as text, never as markup.
 
 const model = readModel(JSON.parse(document.getElementById("model").textContent));
 const byId = (id) => document.getElementById(id);
 const figure = (x, digits = 3) => Number(x.toPrecision(digits)).toLocaleString("en-GB", { maximumFractionDigits: 9 });
 const labelOf = (name) => model.columns.find((column) => column.column === name).label;
-const fields = new Map();
 
 function make(tag, attributes = {}, ...children) {
   const isDrawn = ["svg", "g", "path", "circle", "line", "text"].includes(tag);
@@ -27,57 +26,10 @@ function timeInWords(time) {
   return unit ? counted(time, unit) : `${figure(time, 4)} units of follow-up time`;
 }
 
-// The form
-
-function choicesFor(column) {
-  const [eligible, levels, read] = ["eligible", "level", "formula"].map((role) => labelsOf(model, column.column, role));
-  if (column.kind === "number") return null;
-  const known = [...new Set([...levels, ...read])];
-  const choices = (eligible.length ? eligible : known).map((label) => [label, label]);
-  if (column.kind === "flag" && known.join() === "0,1") return [["0", "No (0)"], ["1", "Yes (1)"]];
-  const mayBeOther = eligible.length || column.kind === "category";
-  return choices.length ? choices.concat(mayBeOther ? [["(none of these)", "None of these"]] : []) : null;
-}
-
-function hintFor(column) {
-  if (column.formula) {
-    const reads = model.formulas.filter((step) => step.column === column.column && step.of !== null);
-    return `Worked out from: ${[...new Set(reads.map((step) => labelOf(step.of)))].join(", ")}.`;
-  }
-  const rule = model.eligibility.find((rule) => rule.column === column.column && rule.from !== null);
-  if (rule) return `From ${rule.from} to ${rule.to}.`;
-  return column.low === null || column.zeros > 0.05 ? "" : `Usually ${figure(column.low, 2)} to ${figure(column.high, 2)}.`;
-}
-
-model.columns.forEach((column, j) => {
-  const choices = choicesFor(column), id = `field-${j}`;
-  const shared = { id, "data-column": column.column, "aria-describedby": `${id}-hint ${id}-message` };
-  const options = choices && [["", "Not known"], ...choices].map(([value, text]) => make("option", { value }, text));
-  const keypad = column.numeric && (column.lowest ?? column.low ?? -1) >= 0 ? "decimal" : "text";
-  const input = options ? make("select", shared, ...options) : make("input", { ...shared, inputmode: keypad, autocomplete: "off" });
-  const label = make("label", { for: id }, column.label + (column.unit ? ` (${column.unit})` : ""));
-  const message = make("p", { id: `${id}-message`, class: "message" });
-  const hint = make("p", { id: `${id}-hint`, class: "hint" }, hintFor(column));
-  byId("fields").append(make("div", { class: "field" }, label, input, make("div", {}, hint, message)));
-  fields.set(column.column, { column, input, message });
-});
+model.columns.forEach((column, j) => addField(column, `field-${j}`));
+byId("whom").hidden = !byId("rules").children.length;
 byId("time").append(...model.about.times.split(" ").map((time) => make("option", { value: time }, timeInWords(Number(time)))));
 byId("time").selectedIndex = byId("time").length - 1;
-
-// Why an entry cannot be used, or else any caution about it.
-function verdictOn({ column, input }, { values, remarks, broken }) {
-  const name = column.column, has = (remark) => remarks.get(name).includes(remark), typed = input.value.trim();
-  const rule = broken.find((rule) => rule.column === name);
-  if (typed && column.numeric && !/^[-+]?(\d+\.?\d*|\.\d+)$/.test(tidy(typed))) return { refusal: "Enter a number, such as 7.5, or leave it blank." };
-  if (rule) return typed ? { refusal: `This model is only for people with ${rule.whom}.` } : { caution: "This is needed.", needed: true };
-  if (has("contradicts")) return { refusal: "This does not agree with the entries that it is worked out from. Correct them, or leave it blank." };
-  const range = column.lowest === null ? "" : ` It must be from ${column.lowest} to ${column.highest}.`;
-  if (has("converted")) return { refusal: `That is not possible in this unit.${range} Did you mean ${figure(values.get(name))}?` };
-  if (has("implausible") || (has("extreme") && !range)) return { refusal: `That is not a value that the model can take.${range} Check it and its unit.` };
-  if (has("outside") || has("extreme")) return { caution: "Few people in the study had such a value, so the risk is less sure." };
-  if (has("unseen")) return { caution: "The model does not know this level, and takes the average of the others." };
-  return {};
-}
 
 // The results
 
@@ -114,14 +66,15 @@ function drawCurve(record, last) {
 function listParts(record, values, time) {
   const { average, parts } = explain(model, record, time);
   const points = (part) => `${part < 0 ? "−" : "+"}${Math.abs(100 * part).toFixed(1)}`;
-  const inWords = ({ column, tested }) => {
-    const value = values.get(column), { input } = fields.get(column);
+  const described = ({ column, tested }) => {
+    const value = values.get(column), { input, column: { unit } } = fields.get(column);
     if (tested || isMissing(value)) return `${labelOf(column)} ${isMissing(value) ? "not being" : "being"} recorded`;
-    return `${labelOf(column)}: ${input.selectedOptions?.[0].text ?? (typeof value === "number" ? figure(value, 4) : value)}`;
+    const chosen = input.value ? input.selectedOptions?.[0].text ?? tidy(input.value) : figure(value, 4);
+    return `${labelOf(column)}: ${chosen}${unit && input.tagName === "INPUT" ? ` ${unit}` : ""}`;
   };
   const largest = parts.slice().sort((a, b) => Math.abs(b.part) - Math.abs(a.part)).filter(({ part }) => Math.abs(part) >= 0.0005).slice(0, 8);
   const rest = sum(parts.map(({ part }) => part)) - sum(largest.map(({ part }) => part));
-  const rows = [...largest.slice().sort((a, b) => b.part - a.part).map((each) => [inWords(each), each.part]), ["Everything else", rest]];
+  const rows = [...largest.slice().sort((a, b) => b.part - a.part).map((each) => [described(each), each.part]), ["Everything else", rest]];
   const widest = Math.max(...rows.map(([, part]) => Math.abs(part)), 1e-9);
   byId("average").textContent = `An average patient, with a usual pattern of tests, has a risk of ${percent(average)}. These raise or lower it, in percentage points.`;
   byId("parts").replaceChildren(...rows.map(([words, part]) => {
@@ -137,22 +90,38 @@ function listParts(record, values, time) {
     : "Nothing that can be missing was left blank, so this risk does not lean on tests not having been done.";
 }
 
+// What a risk takes for granted, where a history that decides who gets one was left blank.
+function assumedHistories() {
+  const columnsWith = (kind) => model.eligibility.filter(({ rule }) => rule === kind).map(({ column }) => column);
+  const answer = (name) => fields.get(name).input.value, named = (names) => names.map(labelOf).join("; ");
+  const blank = columnsWith("without").filter((name) => !answer(name)), required = columnsWith("requires");
+  const needed = model.eligibility.find(({ rule }) => rule === "requires")?.from ?? 0;
+  const shown = required.filter((name) => model.about.yes_words.split(" ").includes(key(answer(name))));
+  const assumed = [];
+  if (blank.length) assumed.push(`no history of: ${named(blank)}`);
+  if (shown.length < needed) assumed.push(`a history of at least ${needed} of: ${named(required)}`);
+  return assumed.map((history) => `This risk holds only for someone with ${history}.`);
+}
+
 function show() {
   const cleaned = clean(model, new Map([...fields].map(([name, { input }]) => [name, input.value])));
-  const refused = [], needed = [];
+  const refused = [], needed = [], marks = [];
+  const reasons = new Set(cleaned.broken.filter(({ rule }) => rule === "requires").map((rule) => rule.reason));
   for (const [name, field] of fields) {
     const verdict = verdictOn(field, cleaned);
-    field.message.textContent = verdict.refusal ?? verdict.caution ?? "";
+    field.message.textContent = verdict.refusal ?? verdict.caution ?? verdict.mark ?? "";
     field.input.setAttribute("aria-invalid", Boolean(verdict.refusal));
     if (field.column.formula) field.input.placeholder = isMissing(cleaned.values.get(name)) ? "" : figure(cleaned.values.get(name));
-    if (verdict.refusal || verdict.needed) (verdict.refusal ? refused : needed).push(field.column.label);
+    if (verdict.excludes) reasons.add(verdict.refusal);
+    else if (verdict.refusal || verdict.needed) (verdict.refusal ? refused : needed).push(field.column.label);
+    if (verdict.mark) marks.push(`${field.column.label}: ${verdict.mark}`);
   }
   const isEmpty = [...fields.values()].every(({ input }) => !input.value.trim());
-  byId("details").hidden = isEmpty || refused.length + needed.length > 0;
+  byId("details").hidden = isEmpty || reasons.size + refused.length + needed.length > 0;
   delete byId("result").dataset.risk;
   if (byId("details").hidden) {
     const waiting = needed.length ? `For a risk, enter: ${needed.join(", ")}.` : "Enter what is known to see a risk.";
-    byId("result").textContent = refused.length ? `No risk can be given. Check: ${refused.join(", ")}.` : waiting;
+    byId("result").textContent = [...reasons].join(" ") || (refused.length ? `No risk can be given. Check: ${refused.join("; ")}.` : waiting);
     return;
   }
   const time = Number(byId("time").value), record = encode(model, cleaned.values);
@@ -162,7 +131,8 @@ function show() {
     make("strong", {}, percent(risk)), ` (95% interval ${percent(lower)} to ${percent(upper)}).`);
   byId("frequency").textContent = `Of 100 people with this record, ${people ? `about ${Math.min(people, 99)}${people > 99 ? " or more" : ""}` : "fewer than 1"} would be expected to have it.`;
   const always = [...cleaned.remarks].filter(([, own]) => own.includes("newly_missing")).map(([name]) => labelOf(name));
-  byId("always").textContent = always.length ? `These were known for everyone in the study, so without them the risk may be far off: ${always.join(", ")}.` : "";
+  byId("always").textContent = always.length ? `These were known for everyone in the study, so without them the risk may be far off: ${always.join("; ")}.` : "";
+  byId("marks").replaceChildren(...[...marks, ...assumedHistories()].map((mark) => make("p", { class: "notice" }, mark)));
   drawPeople(risk);
   listParts(record, cleaned.values, time);
 }

@@ -11,22 +11,15 @@ clean <- function(model, given, n, trust) {
   absent <- Filter(Negate(can_give), names(columns)[model$columns$predictor == 1])
   if (length(absent)) fail("The model needs columns that are absent: ", toString(absent), ". Add them, empty where nothing was measured.")
 
-  notes <- character(n)
-  for (rule in split(model$eligibility, seq_len(nrow(model$eligibility)))) {
-    x <- given[[rule$column]]
-    if (is.null(x)) next
-    inside <- if (is.na(rule$from)) !is.na(place(x, labels_of(model, rule$column, "eligible"))) else floor(x) >= rule$from & floor(x) <= rule$to
-    notes[!holds(inside)] <- paste0("No risk: the model is for people with ", rule$whom, ".")
-  }
+  notes <- exclusions(model, given, n, trust)
   eligible <- notes == ""
   remark <- function(name, rows, what) {
     rows <- which(rows & eligible)
     notes[rows] <<- paste0(notes[rows], "Column '", name, "' ", what, ". ")
   }
-  for (rule in split(model$eligibility, seq_len(nrow(model$eligibility)))) {
-    if (is.null(given[[rule$column]]) && !plain(rule$column) %in% plain(trust)) {
-      remark(rule$column, TRUE, paste("is absent, and the model is only for people with", rule$whom))
-    }
+  for (k in which(!is.na(model$eligibility$whom) & !model$eligibility$column %in% names(given))) {
+    name <- model$eligibility$column[k]
+    if (!plain(name) %in% plain(trust)) remark(name, TRUE, paste("is absent, and the model is only for people with", model$eligibility$whom[k]))
   }
 
   values <- list()
@@ -43,7 +36,7 @@ clean <- function(model, given, n, trust) {
     }
     x <- within_range(model, column, written)
     if (!trusted[j]) {
-      in_months <- name == "age" && name %in% model$eligibility$column && is.numeric(written) && isTRUE(mean(written > model$limits$oldest, na.rm = TRUE) > model$limits$most)
+      in_months <- plain(name) == "age" && name %in% model$eligibility$column && is.numeric(written) && isTRUE(mean(written > model$limits$oldest, na.rm = TRUE) > model$limits$most)
       refuse_other_spellings(model, column, x[eligible])
       refuse_changes(model, column, written[eligible | in_months], x[eligible | in_months])
       odd <- odd_rows(model, column, written, x)
@@ -53,6 +46,36 @@ clean <- function(model, given, n, trust) {
     values[[name]] <- x
   }
   list(values = values, eligible = eligible, notes = notes)
+}
+
+# Why each patient gets no risk, or "". A history that is blank, absent or trusted excludes nobody.
+exclusions <- function(model, given, n, trust) {
+  rules <- split(model$eligibility, seq_len(nrow(model$eligibility)))
+  had <- function(name) if (is.null(given[[name]]) || plain(name) %in% plain(trust)) rep(NA, n) else yes_or_no(model, name, given[[name]])
+  required <- model$eligibility$column[model$eligibility$rule == "requires"]
+  possible <- Reduce(`+`, lapply(required, function(name) !holds(!had(name))), 0)
+  reasons <- character(n)
+  for (rule in rules) {
+    x <- given[[rule$column]]
+    if (is.null(x)) next
+    broken <- switch(rule$rule,
+      requires = possible < rule$from,
+      without = holds(had(rule$column)),
+      label = is.na(place(x, labels_of(model, rule$column, "eligible"))),
+      range = !holds(floor(x) >= rule$from & floor(x) <= rule$to)
+    )
+    reasons[broken] <- rule$reason
+  }
+  reasons
+}
+
+yes_or_no <- function(model, name, x) {
+  distinct <- unique(x[!is.na(x)])
+  answers <- key(as_text(distinct))
+  for (stray in distinct[!answers %in% c(listed(model, "yes_words"), listed(model, "no_words"))]) {
+    fail("Column '", name, "' says whom the model is for, so it must hold 1 or 0, or yes or no, but it holds '", stray, "'. Recode it or, if it is no history, rename it.")
+  }
+  (answers %in% listed(model, "yes_words"))[match(x, distinct)]
 }
 
 # A value outside its range is converted if just one other unit would bring it inside.

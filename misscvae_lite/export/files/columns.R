@@ -12,6 +12,7 @@ read_columns <- function(model, patients) {
   for (j in which(model$columns$column %in% names(places))) {
     name <- model$columns$column[j]
     cells <- plain_cells(patients[[places[[name]]]], name)
+    if (model$columns$kind[j] == "history") cells <- as_text(cells)  # where F and FALSE both mean no
     given[[name]] <- if (model$columns$numeric[j]) read_numbers(model, name, cells, mark) else read_labels(model, name, cells)
   }
   has_id <- model$about$id %in% names(places)

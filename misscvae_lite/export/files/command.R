@@ -78,14 +78,17 @@ main <- function(arguments) {
   if (normalizePath(files[1], mustWork = FALSE) == normalizePath(files[2], mustWork = FALSE)) fail("The risks would replace the patients' file. Give them another name.")
   if (!endsWith(tolower(files[2]), ".csv")) fail("Cannot write ", files[2], ": end its name in .csv.")
   script <- gsub("~+~", " ", sub("^--file=", "", grep("^--file=", commandArgs(), value = TRUE)[1]), fixed = TRUE)
-  risks <- score_file(read_model(dirname(script)), files[1], cause = c(given("--cause"), 1)[1], trust = as_text(given("--trust")))
+  model <- read_model(dirname(script))
+  risks <- score_file(model, files[1], cause = c(given("--cause"), 1)[1], trust = as_text(given("--trust")))
   noted <- sum(nzchar(risks$note))
   write_risks(if (noted) risks else risks[names(risks) != "note"], files[2])
   cat("Wrote ", nrow(risks), " rows to ", files[2], if (noted) paste0(", of which ", noted, " have a note"), ".\n", sep = "")
+  account <- model$about[startsWith(names(model$about), "account: ")]
+  writeLines(paste0(sub("^account: ", "", names(account)), ": ", account), useBytes = TRUE)
+  if (length(unchecked <- attr(risks, "unchecked"))) cat("The table has no column ", toString(unchecked), ", so check that yourself.\n", sep = "")
 }
 
 score_file <- function(model, path, ...) {
-  force(model)
   patients <- read_patients(path)
   tryCatch(score(model, without_empty_rows(model, patients), ...), error = function(error) fail(path, ": ", conditionMessage(error)))
 }

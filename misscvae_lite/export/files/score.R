@@ -12,7 +12,7 @@ SCORER <- "{{ scorer }}"  # the version of this file, which an export's tables n
 
 read_model <- function(folder) {
   files <- whole_tables(folder)
-  words <- c("column", "label", "level", "value", "key", "whom", "unit", "formula", "row", "name")
+  words <- c("column", "label", "level", "value", "key", "whom", "reason", "unit", "title", "help", "formula", "row", "name")
   model <- lapply(files, function(file) {
     table <- read.csv(file, colClasses = "character", check.names = FALSE, na.strings = "", encoding = "UTF-8")
     is_matrix <- names(table)[1] == "row"
@@ -43,14 +43,16 @@ whole_tables <- function(folder) {
   files
 }
 
-# One row for each row of `patients`: its id, risk_T for each time T, and a note.
+# One row for each row of `patients`: its id, risk_T for each time T, and a note. The attribute
+# `unchecked` names the histories that decide who gets a risk, and that the table lacks.
 score <- function(model, patients, times = listed(model, "times"), cause = 1, trust = character()) {
   last <- max(model$intervals$end)
   at <- suppressWarnings(as.numeric(as.character(times)))
   if (!length(at) || anyNA(at) || any(at < 0 | at > last * (1 + 1e-6))) fail("Times must be from 0 to ", last, ".")
   if (!isTRUE(cause %in% seq_len(nrow(model$causes)))) fail("The cause must be from 1 to ", nrow(model$causes), ".")
-  predictors <- model$columns$column[model$columns$predictor == 1]
-  for (name in trust[!plain(trust) %in% plain(predictors)]) fail("The model has no predictor '", name, "' to trust. Choose from: ", toString(predictors), ".")
+  histories <- model$eligibility$column[model$eligibility$rule %in% c("without", "requires")]
+  known <- union(model$columns$column[model$columns$predictor == 1], histories)
+  for (name in trust[!plain(trust) %in% plain(known)]) fail("The model has no predictor '", name, "' to trust. Choose from: ", toString(known), ".")
   table <- read_columns(model, patients)
   record <- clean(model, table$given, nrow(patients), trust)
   risks <- matrix(NA_real_, nrow(patients), length(at), dimnames = list(NULL, paste0("risk_", times)))
@@ -60,7 +62,8 @@ score <- function(model, patients, times = listed(model, "times"), cause = 1, tr
     risks[part, ] <- incidence(model, log_hazards(model, z), c(at, last), as.numeric(cause))[, seq_along(at)]
   }
   result <- data.frame(risks, note = trimws(record$notes), check.names = FALSE)
-  if (is.null(table$id)) result else cbind(setNames(data.frame(table$id, stringsAsFactors = FALSE), model$about$id), result)
+  if (!is.null(table$id)) result <- cbind(setNames(data.frame(table$id, stringsAsFactors = FALSE), model$about$id), result)
+  structure(result, unchecked = setdiff(histories, names(table$given)))
 }
 
 fail <- function(...) stop(..., call. = FALSE)

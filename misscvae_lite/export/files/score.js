@@ -107,13 +107,23 @@ function workOut(model, name, values) {
   return { value: stack[0], lacking };
 }
 
+// A history that is blank excludes nobody.
+function brokenRules(model, given) {
+  const says = (name, words) => !isMissing(given.get(name)) && words.split(" ").includes(key(given.get(name)));
+  const possible = model.eligibility.filter(({ rule, column }) => rule === "requires" && !says(column, model.about.no_words));
+  return model.eligibility.filter(({ rule, column, from, to }) => {
+    const x = given.get(column);
+    if (rule === "requires") return possible.length < from;
+    if (rule === "without") return says(column, model.about.yes_words);
+    if (rule === "label") return place(x, labelsOf(model, column, "eligible")) < 0;
+    return !(Math.floor(x) >= from && Math.floor(x) <= to);
+  });
+}
+
 // `patient` is a Map from a column's name to what is known of it.
 function clean(model, patient) {
   const given = new Map(model.columns.map((c) => [c.column, read(model, c, patient.get(c.column))]));
-  const broken = model.eligibility.filter(({ column, from, to }) => {
-    const x = given.get(column);
-    return from === null ? place(x, labelsOf(model, column, "eligible")) < 0 : !(Math.floor(x) >= from && Math.floor(x) <= to);
-  });
+  const broken = brokenRules(model, given);
   const values = new Map(), remarks = new Map();
   for (const column of model.columns) {
     let written = given.get(column.column), own = [];
@@ -134,6 +144,18 @@ function clean(model, patient) {
 
 // 2. Standardise
 
+function standardised(v, value) {
+  const held = clamp(value, v.flat_below, v.flat_above);
+  const unskewed = v.origin === null ? held : Math.asinh((held - v.origin) / v.width);
+  return clamp((unskewed - v.centre) / v.scale, -v.limit, v.limit);
+}
+
+// The value that a number counts as, once it is held within the model's limits.
+function countedAs(model, name, value) {
+  const v = model.values.find((v) => v.column === name), unskewed = v.centre + v.scale * standardised(v, value);
+  return v.origin === null ? unskewed : v.origin + v.width * Math.sinh(unskewed);
+}
+
 function encode(model, values) {
   const recorded = new Map(), observed = [];
   const x = model.values.map((v) => {
@@ -148,9 +170,7 @@ function encode(model, values) {
       const level = place(value, levels);
       return level < 0 ? 0 : ((levels[level] === v.level) - v.centre) / v.scale;
     }
-    value = clamp(value, v.flat_below, v.flat_above);
-    if (v.origin !== null) value = Math.asinh((value - v.origin) / v.width);
-    return clamp((value - v.centre) / v.scale, -v.limit, v.limit);
+    return standardised(v, value);
   });
   return { x, observed, m: model.tests.map((test) => Number(recorded.get(test.column) ?? 1)) };
 }
