@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from misscvae_lite.data.names import listed
 from misscvae_lite.report.cells import Cell, Text, exact, words
 from misscvae_lite.report.outputs import Row
-from misscvae_lite.report.wording import is_off, listed, worst
+from misscvae_lite.report.wording import is_off, worst
 from misscvae_lite.report.workspace import Workspace
 
 #: What the table of remedies calls each, from the simplest to the most drastic.
@@ -108,7 +109,7 @@ def _calibration(advised: str, evidence: Evidence) -> list[str]:
     sentences: list[str] = []
     if advised != "use" and _matters(before):
         sentences.append(words("O/E goes from {} to {}.", _bare(before), _bare(after)))
-    if advised != "use" and (found := worst(groups)) and _matters(found[1]):
+    if advised in ("update", "refit") and (found := worst(groups)) and _matters(found[1]):
         name, ratio = found
         text = "In the subgroup that is furthest out, “{}”, O/E goes from {} to {}."
         then = mended[groups.index(found)][1]

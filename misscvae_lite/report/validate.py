@@ -38,8 +38,10 @@ def validate_model(
         raise ValueError(f"{min(copies)} needs a saved model. Name one before the study file.")
     with start_run(file) as run, Kernel(run.private, run.environment, WORKSPACE) as kernel:
         study = prepare(run, file, Path(model) if model else EXISTING_RISKS)
-        if model and len(habits := study.validated.testing_habits(study.cohort.table)):
-            print(f"Note: Testing habits differ from training for: {', '.join(habits.index)}.")
+        if study.other_habits:
+            print(
+                f"Note: Testing habits differ from training for: {'; '.join(study.other_habits)}."
+            )
         changed = {}
         for option, folder in copies.items():
             with in_file(option):

@@ -3,13 +3,9 @@
 import math
 from typing import Any
 
+from misscvae_lite.data.names import listed
 from misscvae_lite.report.cells import Cell, words
 from misscvae_lite.report.outputs import Row
-
-
-def listed(names: list[str]) -> str:
-    """Join names as in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def verdict(judged: str, differences: list[Row]) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 from filelock import FileLock
 
 from misscvae_lite import metrics
+from misscvae_lite.baselines import load_model
 from misscvae_lite.cprd import Cohort, build_cohort
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.study import Study
@@ -16,29 +17,39 @@ from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.files import atomic_path
-from misscvae_lite.keys import code_key, key
+from misscvae_lite.keys import code_key, files_key, key
+from misscvae_lite.remedies import STUDY, worded
+from misscvae_lite.study.inherited import read_as_trained
 from misscvae_lite.study.plan import Horizon, events_by
 from misscvae_lite.study.settings import Analysis
 
 COHORT = "cohort.parquet"
 
 
-def stored_cohort(definition: Study, written: dict[str, Any], private: Path) -> Cohort:
+def stored_cohort(
+    definition: Study, written: dict[str, Any], private: Path, model: Path | None = None
+) -> Cohort:
     """Return the cohort, building it only if its rules, its files or the code have changed.
 
     The key holds the settings as they are `written`, with paths that survive a move of the folder.
+    A table is read as a saved `model`'s was, so that model is part of the key.
     """
     rules = [item for item in written.items() if plain(item[0]) not in ("analysis", "title")]
     files = [(p.name, p.stat().st_size, p.stat().st_mtime_ns) for p in definition.inputs()]
     said, is_table = definition.declared, isinstance(definition.data, Table)
     declared = said.model_dump(exclude={"existing_risks"}) if is_table else None
     wanted = key(code_key("data", "cprd"), rules, declared, said.risk_scales, sorted(files))
+    if model and is_table:
+        wanted = key(wanted, code_key("study"), files_key(model.iterdir()))
     stamp = private / "cohort.key"
     private.mkdir(parents=True, exist_ok=True)
     with FileLock(private / ".cohort.lock"):  # a notebook may open the study as a run starts
         kept = stamp.exists() and stamp.read_text(encoding="utf-8") == wanted
         if not (kept and (private / COHORT).exists()):
             stamp.unlink(missing_ok=True)
+            if model:
+                with worded(STUDY):
+                    definition = read_as_trained(definition, load_model(model))
             build_cohort(definition, scratch=private).save(private / COHORT)
             with atomic_path(stamp) as scratch:
                 scratch.write_text(wanted, encoding="utf-8")
@@ -68,6 +79,19 @@ def blank_outcomes(cohort: Cohort) -> list[str]:
     return [
         "Rows with a blank event or duration were excluded, as the cohort's flow shows. If a "
         "blank means that there was no event, every risk here is too high."
+    ]
+
+
+def borrowed_codes(cohort: Cohort, definition: Study) -> list[str]:
+    """Say that a table's events were read by a saved model's codes, if that changed a number."""
+    codes = cohort.known.event_codes
+    recoded = any(value.isdigit() and int(value) != code for value, code in codes.items())
+    if not recoded or not isinstance(definition.data, Table) or definition.data.event_codes:
+        return []
+    pairs = ", ".join(f"{value}: {code}" for value, code in sorted(codes.items()))
+    return [
+        "The event column was read as it was in the model's training. `misscvae run` needs that "
+        f"said, as `event_codes: {{{pairs}}}` under data."
     ]
 
 

@@ -80,7 +80,8 @@ class Design:
             task = json.loads((run.folder / _TASK).read_text(encoding="utf-8"))
             model = task["model"] if model is None else model
         else:
-            self._built = cohorts.stored_cohort(self.definition, self._written, self.private)
+            saved = Path(model) if model else None
+            self._built = cohorts.stored_cohort(self.definition, self._written, self.private, saved)
         self._model = None if model is None else str(model)
         self.synthetic, self.developing = self._built.synthetic, model is None
         with worded(STUDY), in_file(file.name):
@@ -105,6 +106,8 @@ class Design:
         if self._model:
             self._external = external = External(Path(self._model), self.cohort, unit, analysis)
             self.cohort, self.validated, last = external.cohort, external.model, external.last_time
+            if self.validated.meaning_.event_codes:
+                self.notes += cohorts.borrowed_codes(self._built, self.definition)
             self.notes += external.notes
             self.methods = [external.method]
         elif self.developing:
@@ -345,6 +348,12 @@ class Design:
         if not self._external:
             raise ValueError("That needs a saved model. Name one before the study file.")
         return self._external
+
+    @cached_property
+    def other_habits(self) -> list[str]:
+        """The titles of the tests done clearly more or less often than for a saved model's fit."""
+        names = self._external.testing_habits() if self._external else []
+        return [self.cohort.known.title(name, unit=False) for name in names]
 
     def recalibrated(self) -> Any:
         """Return the saved model that is being validated, recalibrated at the last horizon."""

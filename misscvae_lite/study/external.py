@@ -1,5 +1,6 @@
-"""Set a saved model against another cohort: agree on time, outcome, units and who is eligible."""
+"""Set a saved model against another cohort, and predict the people whom it is for."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,17 +11,17 @@ from numpy.typing import NDArray
 
 from misscvae_lite.baselines import load_model, method_name
 from misscvae_lite.cprd import Cohort
+from misscvae_lite.data.agreement import agree
+from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.names import find_column, plain
-from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.data.profile import Profile
-from misscvae_lite.data.units import unit_key
+from misscvae_lite.data.screening import Screened, screen
 from misscvae_lite.metrics.calibration import Recalibration
+from misscvae_lite.study import inherited
 from misscvae_lite.study.cohorts import only_predictors
 from misscvae_lite.study.fitting import Curves, Times, adapt, predict_curves
 from misscvae_lite.study.settings import Analysis
 from misscvae_lite.study.sides import Impossible, Rows
-
-_VOUCH = "write `saved_model: {same_outcome: true}` under analysis."
 
 
 class External:
@@ -28,25 +29,33 @@ class External:
 
     Attributes:
         cohort: The eligible people. Its predictors are the model's, and any named as subgroups.
+            Its description is the model's wherever the study's is silent.
         per_unit: How many of the model's units of time make one of the cohort's.
         notes: What a reader of the validation should know.
     """
 
     def __init__(self, folder: Path, cohort: Cohort, unit: str, analysis: Analysis) -> None:
         self.model: Any = load_model(folder)
-        self.method = method_name(self.model)
-        self.notes: list[str] = []
-        self.per_unit = self._agree_on_time(unit, analysis)
-        self._n_causes = self._agree_on_outcome(cohort, analysis)
-        cohort = self._eligible(self._with_its_predictors(cohort, analysis))
-        self._agree_on_units(cohort)
-        names, source = list(self.model.feature_names_in_), "analysis.trust: the model"
-        trusted = [find_column(name, names, source) for name in analysis.trust]
-        self._trusting, self._X = self.model.trusting(*trusted), cohort.table
-        cleaned = self.model.meaning_.clean(cohort.table[names])
-        self.cohort = replace(cohort, table=cohort.table.assign(**cleaned))
-        self._remark_on_predictors(cleaned)
-        self._recall_its_past(Profile.of(cleaned))
+        self.method, names = method_name(self.model), list(self.model.feature_names_in_)
+        meaning = replace(self.model.meaning_, time_unit=self._time_unit(unit, analysis))
+        event, vouched = cohort.y["event"].to_numpy(), analysis.saved_model.same_outcome
+        agreed = agree(
+            meaning, self.model.n_causes_, cohort.known, event, cohort.table.columns, vouched
+        )
+        self.per_unit, self._n_causes = agreed.per_unit, agreed.n_causes
+        self.notes = list(agreed.notes)
+
+        cohort = self._in_its_spelling(cohort, analysis)
+        known, source = dict.fromkeys([*names, *meaning.histories]), "analysis.trust: the model"
+        trusted = [find_column(name, known, source) for name in analysis.trust]
+        screened = screen(cohort.table, self.model.profile_, meaning, trusted)
+        cohort = self._eligible(cohort, screened, trusted)
+        # The predictors as `predict` cleans them. A fold could fail the same checks by chance.
+        self._X = pd.DataFrame(screened.columns)[screened.eligible].reset_index(drop=True)
+        self._trusting = self.model.trusting(*names)
+        self.cohort = self._with_its_values(cohort)
+        self._remark_on_predictors(screened)
+        self._recall_its_past(Profile.of(self.cohort.table[names]))
 
     @property
     def last_time(self) -> float:
@@ -64,10 +73,7 @@ class External:
         }
 
     def predict(self, model: Any, rows: Rows | slice, times: Times) -> NDArray[np.float32]:
-        """Predict some people with the model or a copy of it, at times in the cohort's unit.
-
-        The whole cohort has passed the model's checks, which a part could fail by chance.
-        """
+        """Predict some people with the model or a copy of it, at times in the cohort's unit."""
         model = model.trusting(*model.feature_names_in_)
         return predict_curves(model, self._X[rows], times * self.per_unit, self._n_causes)
 
@@ -93,9 +99,14 @@ class External:
         y = self.cohort.y[rows]
         event = y["event"].where(y["event"] <= self.model.n_causes_, 0)  # as its own fit had them
         y = pd.DataFrame({"duration": y["duration"] * self.per_unit, "event": event})
-        return self.model.trusting(*self.model.feature_names_in_).update(self._X[rows], y)
+        return self._trusting.update(self._X[rows], y, same_outcome=True)
 
-    def _agree_on_time(self, unit: str, analysis: Analysis) -> float:
+    def testing_habits(self) -> list[str]:
+        """Return the predictors that are recorded clearly more or less often than in training."""
+        return list(self.model.testing_habits(self._X).index)
+
+    def _time_unit(self, unit: str, analysis: Analysis) -> str:
+        """Return the model's unit of time, which the study states if the model does not."""
         saved, stated = self.model.meaning_.time_unit, analysis.saved_model.time_unit
         if saved and stated and saved != stated:
             raise ValueError(f"analysis.saved_model.time_unit: the model's is {saved}. Remove it.")
@@ -105,90 +116,84 @@ class External:
                 f"follow-up was {self.model.max_time_:,.6g}. If that is in {unit}, write "
                 f"`saved_model: {{time_unit: {unit}}}` under analysis, or else give the right unit."
             )
-        if theirs != unit:
-            self.notes.append(f"The model's times, in {theirs}, were converted to {unit}.")
-        return DAYS[unit] / DAYS[theirs]
+        return theirs
 
-    def _agree_on_outcome(self, cohort: Cohort, analysis: Analysis) -> int:
-        """Return how many causes the model and the cohort share: all, or the outcome alone."""
-        theirs, ours = self.model.meaning_.named_causes, cohort.known.named_causes
-        n_theirs, n_ours = self.model.n_causes_, int(cohort.y["event"].max())
-        if not analysis.saved_model.same_outcome:
-            if theirs and ours and plain(theirs[0]) != plain(ours[0]):
-                raise ValueError(
-                    f"the model predicts '{theirs[0]}', but this study's outcome is '{ours[0]}'. "
-                    f"Make the model's outcome event 1 or, if the two are the same, {_VOUCH}"
-                )
-            if n_theirs > 1 and n_ours == 1:
-                raise ValueError(
-                    "the model allows for competing events, but this cohort records none, so its "
-                    f"observed risks would be too high. Code them or, if none happened, {_VOUCH}"
-                )
-        if n_theirs == 1 and n_ours > 1:
-            self.notes.append(
-                "The model ignores competing events and the observed risks allow for them, so it "
-                "is expected to overpredict."
-            )
-        alike = not (theirs and ours) or list(map(plain, theirs[1:])) == list(map(plain, ours[1:]))
-        return n_ours if n_ours == n_theirs and alike else 1
-
-    def _with_its_predictors(self, cohort: Cohort, analysis: Analysis) -> Cohort:
-        """Keep the model's predictors, spelled as it spells them, and those named as subgroups."""
+    def _in_its_spelling(self, cohort: Cohort, analysis: Analysis) -> Cohort:
+        """Spell columns as the model does. Keep its predictors, and those named as subgroups."""
+        meaning, wanted = self.model.meaning_, list(self.model.feature_names_in_)
+        derivation = Derivation(meaning, self.model.profile_)
+        columns = cohort.table.columns.drop([cohort.id, "duration", "event"])
         source = "the model needs every one of its predictors, but the cohort"
-        wanted = self.model.feature_names_in_
-        names = {find_column(name, cohort.table.columns, source): name for name in wanted}
-        subgroups = set(map(plain, analysis.subgroups or []))
-        kept = [name for name in cohort.predictors if name in names or plain(name) in subgroups]
-        cohort = only_predictors(cohort, kept)
-
-        def spelled(columns: list[str]) -> list[str]:
-            return [names.get(column, column) for column in columns]
-
-        known = replace(
-            cohort.known,
-            known_at_start=spelled(cohort.known.known_at_start)
-            + self.model.meaning_.known_at_start,
-            units={names.get(column, column): unit for column, unit in cohort.units.items()},
-        )
+        read = [*meaning.histories, *meaning.eligible, *derivation.columns]
+        names = {
+            find_column(name, columns, source): name
+            for name in read
+            if plain(name) in map(plain, columns)
+        }
+        present = pd.Index(names.values())
+        for name in (name for name in wanted if not derivation.can_give(name, present)):
+            find_column(name, columns, source)
+        kept = set(map(plain, [*wanted, *(analysis.subgroups or [])]))
+        cohort = only_predictors(cohort, [n for n in cohort.predictors if plain(n) in kept])
         return replace(
             cohort,
             table=cohort.table.rename(columns=names),
-            known=known,
+            known=inherited.respelled(cohort.known, names),
             region=cohort.region and names.get(cohort.region, cohort.region),
-            predictors=spelled(cohort.predictors),
-            tests=spelled(cohort.tests),
+            predictors=[names.get(name, name) for name in cohort.predictors],
+            tests=[names.get(name, name) for name in cohort.tests],
         )
 
-    def _agree_on_units(self, cohort: Cohort) -> None:
-        for name, theirs in self.model.meaning_.units.items():
-            ours = cohort.units.get(name)
-            if theirs and ours and unit_key(theirs) != unit_key(ours):
-                raise ValueError(
-                    f"predictors.measurements.{name}: the model takes it in {theirs}, but the "
-                    f"study has {ours}. Convert it to {theirs}, and give that as its unit."
-                )
-
-    def _eligible(self, cohort: Cohort) -> Cohort:
-        """Leave out, and count, the people to whom the model gives no risk."""
-        meaning = self.model.meaning_
-        eligible = meaning.exclusions(cohort.table) == ""
+    def _eligible(self, cohort: Cohort, screened: Screened, trusted: Collection[str]) -> Cohort:
+        """Leave out, and count, the people to whom the model gives no risk. Describe the rest."""
+        meaning, eligible = self.model.meaning_, screened.eligible
+        histories = [name for name in meaning.histories if name not in trusted]
+        checked = [name for name in [*meaning.eligible, *histories] if name in cohort.table]
+        known = inherited.described(cohort.known, meaning, self._n_causes, checked)
+        self.notes += [
+            f"The model is for people with {meaning.whom(name)}, and the cohort has no such column."
+            for name in meaning.eligible
+            if name not in checked
+        ]
         if eligible.all():
-            return cohort
-        whom = "; ".join(map(meaning.whom, meaning.eligible))
+            return replace(cohort, known=known)
+        rules = [meaning.whom(name) for name in meaning.eligible if name in checked]
+        rules += [meaning.required()] if set(meaning.requires) & set(checked) else []
+        rules += [f"no history of {meaning.phrase(x)}" for x in meaning.without if x in checked]
+        whom = "; ".join(rules)
         if not eligible.any():
             raise ValueError(f"nobody in the cohort is eligible for the model ({whom}).")
         self.notes.append(f"People outside the model's eligibility ({whom}) were excluded.")
         step = ["Outside the model's eligibility", (~eligible).sum(), eligible.sum()]
         flow = pd.concat([cohort.flow, pd.DataFrame([step], columns=cohort.flow.columns)])
         table = cohort.table[eligible].reset_index(drop=True)
-        return replace(cohort, table=table, flow=flow.reset_index(drop=True))
+        return replace(cohort, table=table, known=known, flow=flow.reset_index(drop=True))
 
-    def _remark_on_predictors(self, cleaned: pd.DataFrame) -> None:
-        """Predicting stops where a predictor cannot mean what it meant in training."""
-        if (self._trusting.predict_table(self._X, [0])["note"] != "").mean() >= 0.05:
+    def _with_its_values(self, cohort: Cohort) -> Cohort:
+        """Give the cohort the values that the model reads, with those of its formulas."""
+        table = cohort.table.copy(deep=False)
+        worked = [name for name in self._X.columns if name not in table]
+        for name in self._X.columns:
+            if name in worked or pd.api.types.is_float_dtype(self._X[name]):
+                table[name] = self._X[name]
+            else:
+                table[name] = self.model.meaning_.without_codes(table[name])
+        predictors = [*cohort.predictors, *worked]
+        blanked = [name for name in self._X.select_dtypes("number") if self._X[name].hasnans]
+        tests = [name for name in blanked if name in worked or not cohort.table[name].hasnans]
+        return replace(
+            cohort,
+            table=table[[*table.columns.drop(["duration", "event"]), "duration", "event"]],
+            predictors=predictors,
+            tests=list(dict.fromkeys([*cohort.tests, *(n for n in tests if n in predictors)])),
+        )
+
+    def _remark_on_predictors(self, screened: Screened) -> None:
+        marked = [rows for (name, _), rows in screened.remarks.items() if name in self.cohort.table]
+        if np.any(marked, axis=0).sum() >= 0.05 * screened.eligible.sum():
             self.notes.append(
-                "At least 1 in 20 people have a value that is extreme, implausible, or of a kind "
-                "that the model never met. `misscvae predict` marks their rows."
+                "At least 1 in 20 people have a value that is implausible, outside its range in "
+                "training, or of a kind that the model never met. `misscvae predict` marks them."
             )
 
     def _recall_its_past(self, here: Profile) -> None:

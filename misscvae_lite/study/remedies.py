@@ -88,10 +88,11 @@ class Remedies:
         self._learners(train, FEWEST)
         try:
             model: Any = self.external.updated(train)
-        except ValueError:
-            raise Impossible(
-                f"the events are over {MAX_RATIO} times as many, or as few, as the model expects."
-            ) from None
+        except ValueError as error:  # whose message may hold counts
+            reason = "the update stops on these outcomes. `--update` says why."
+            if "The model expects" in str(error):
+                reason = f"the events are over {MAX_RATIO} times as many, or as few, as expected."
+            raise Impossible(reason) from None
         return self.external.predict(model, test, self.times)
 
     def _refit(self, train: Rows, test: Rows) -> NDArray[np.floating]:

@@ -528,6 +528,6 @@ if not study.developing:
     text = advice.advice(study, advised, advice.Evidence(overall, gains, in_subgroups, line))
     if main.size[1] < 100:
         text += " With under 100 events this is uncertain, so check it in more people."
-    if study.validated and len(habits := study.validated.testing_habits(cohort)):
-        text += f" Testing habits differ from development for: {', '.join(habits.index)}."
+    if study.other_habits:
+        text += f" Testing habits differ from development for: {'; '.join(study.other_habits)}."
     display(study.release(Finding("Advice", f"{judged}: " + text)))

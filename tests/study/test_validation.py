@@ -82,9 +82,9 @@ MEASURED = {"predictors": {"measurements": {"a": {"unit": "mg/dL", "range": [-9,
 @pytest.mark.parametrize(
     "change, settings, message",
     [
-        ({}, {"data": {"causes": ["ckd", "death"]}}, "predicts 'cvd', but this study's outcome"),
-        ({"event": lambda t: t["event"] % 2}, {}, "this cohort records none"),
-        ({}, {"sections": MEASURED}, "takes it in mmol/L, but the study has mg/dL"),
+        ({}, {"data": {"causes": ["ckd", "death"]}}, "predicts 'cvd', but this cohort's outcome"),
+        ({"event": lambda t: t["event"] % 2}, {}, "column 'event' records none"),
+        ({}, {"sections": MEASURED}, "takes 'a' in mmol/L, but this cohort has mg/dL"),
         ({"age": lambda t: t["age"] * 12}, {}, "'age' seems to be on another scale"),
         ({}, {"data": {"drop": ["b"]}}, "needs every one of its predictors.*'b'"),
         ({"duration": lambda t: t["duration"] * 2}, {"horizons": "18 years"}, "not predict as far"),
@@ -118,8 +118,9 @@ def test_validating_writes_a_release_and_a_recalibrated_copy_and_changes_no_mode
 
     report = validate_model(model, file, recalibrate=tmp_path / "copy")
     assert report == file.parent / "release" / "index.html"
-    assert "Testing habits differ from training for: d." in capsys.readouterr().out
+    assert "Testing habits differ from training for: D." in capsys.readouterr().out
     page = report.read_text(encoding="utf-8")
+    assert "The outcome (cvd) is predicted" in page and page.count("<dd>Death.</dd>") == 2
     assert "Old score" in page and "Recalibrate before use" in page
     assert {path: path.read_bytes() for path in model.iterdir()} == before
     assert not (file.parent / "private" / "fits").exists()
@@ -220,3 +221,73 @@ def test_remedies_are_fitted_once_until_the_model_or_the_cohort_changes(
     assert n_fits(file) == 2
     assert n_fits(write_study(patients(400, seed=3), folds=2)) == 2
     assert len(list(file.parent.glob("private/validation/*"))) == 1
+
+
+def test_a_table_is_read_by_the_models_event_codes_and_a_run_never_shares_that_cohort(
+    patients, saved, write_study
+):
+    model, table = saved(event_codes={"0": 1, "1": 0, "2": 2}), patients()
+    file = write_study(table.assign(event=table["event"].map({0: 1, 1: 0, 2: 2})), "coded")
+    validation = Design(file, model)
+    assert list(validation.cohort.y["event"]) == list(table["event"])
+    assert "event_codes: {0: 1, 1: 0, 2: 2}" in validation.notes[0]
+    assert (Design(file).cohort.y["event"] == 1).sum() == (table["event"] == 0).sum()
+    assert list(Design(file, model).cohort.y["event"]) == list(table["event"])
+
+    with pytest.raises(ValueError, match="can be read in two ways.*set data.event_codes"):
+        Design(write_study(table, "plain"), model)
+    said = write_study(table, "plain", data={"event_codes": {0: 0, 1: 1, 2: 2}})
+    assert list(Design(said, model).cohort.y["event"]) == list(table["event"])
+
+
+@pytest.mark.parametrize("has_the_formula", [False, True])
+def test_the_models_codes_ranges_and_formulas_give_the_risks_that_predict_gives(
+    patients, write_study, tmp_path, has_the_formula
+):
+    def site(n, seed):
+        table = patients(n, seed)
+        stage = np.array(["0", "1", "3+"])[table.index % 3]
+        return table.assign(gap=table["a"] - table["b"], stage=stage)
+
+    rules = {"missing": {"c": ["not done"]}, "ranges": {"d": [-5, 5]}, "formulas": {"gap": "a - b"}}
+    train = site(1500, 1)
+    X, meaning = train[["age", "gap", "c", "d", "stage"]], replace(MEANING, **rules)
+    make_method("cox").fit(X, train[OUTCOME], meaning=meaning).save(tmp_path / "m")
+
+    table = site(600, 0)
+    clean = table.assign(c=table["c"].mask(table.index < 20), d=table["d"].mask(table.index < 9))
+    expected = load_model(tmp_path / "m").predict_cumulative_incidence(clean, [THREE_YEARS])[:, 0]
+    table["c"] = table["c"].astype(object).mask(table.index < 20, "not done")
+    table["d"] = table["d"].mask(table.index < 9, 50)
+    table = table.assign(gap=np.nan) if has_the_formula else table.drop(columns="gap")
+    table.rename(columns={"a": "A"}).to_csv(tmp_path / "t.csv", index=False)
+    file = write_study(clean, data={"path": "t.csv"}, horizons="3 years")
+    study = Design(file, tmp_path / "m")
+    study.check()
+    assert risks(study).to_numpy() == pytest.approx(expected, abs=1e-6)
+    assert sorted(study.cohort.predictors) == sorted(X) and not study.untried
+    assert study.cohort.table["gap"].to_numpy() == pytest.approx(clean["gap"], nan_ok=True)
+
+
+def test_a_validation_describes_the_outcome_and_the_people_whom_it_scored(
+    patients, saved, write_study
+):
+    model = saved(
+        eligible={"age": [60, 74]},
+        without=["stroke", "cancer"],
+        titles={"cvd": "Cardiovascular disease", "a": "Albumin", "age": "Entry age"},
+        levels={"sex": {"F": "Female", "M": "Male"}},
+        included=["They were from London"],
+    )
+    table = patients().assign(Stroke=lambda t: (t.index % 10 == 0).astype(int))
+    study = Design(write_study(table, sections={"cohort": {"age": [65, 99]}}), model)
+    known, scored = study.cohort.known, study.cohort.table
+    assert known.account() == {
+        "Outcome": "Cardiovascular disease.",
+        "Competing events": "Death.",
+        "Included": "People with entry age 65 to 74.",
+        "Excluded": "People with a history of stroke.",
+    }
+    assert scored["age"].between(65, 75).all() and not scored["stroke"].any()
+    assert (known.title("a"), known.level("sex", "F")) == ("Albumin (mmol/L)", "Female")
+    assert "history of cancer, and nothing shows" in study.notes[0]
