@@ -3,6 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
+from scipy.special import xlogy
+
 from misscvae_lite.data.events import ANSWERS, says_what_happened
 from misscvae_lite.data.labels import label_key
 from misscvae_lite.data.names import plain
@@ -61,7 +63,11 @@ def models_codes(path: Path, roles: Roles, model: SurvivalEstimator) -> dict[str
 
 
 def _fit_of(codes: dict[str, int], path: Path, roles: Roles, model: SurvivalEstimator) -> float:
-    """The log-likelihood of a table that is read by these codes, if it can be."""
+    """The mean log-likelihood of a table that is read by these codes, if it can be.
+
+    Censoring has a density too, at a constant rate. Without it, whichever reading has fewer events
+    would win wherever a unit of time is short.
+    """
     meaning = model.meaning_
     with suppress(ValueError):  # any fault of the table itself is reported when it is read for use
         coded = roles.model_copy(update={"event_codes": codes})
@@ -70,5 +76,8 @@ def _fit_of(codes: dict[str, int], path: Path, roles: Roles, model: SurvivalEsti
         check_causes(y["event"], roles.event, meaning.causes)
         if theirs.time_unit and meaning.time_unit:
             y["duration"] *= DAYS[theirs.time_unit] / DAYS[meaning.time_unit]
-        return model.trusting(*model.feature_names_in_).score(X.loc[y.index], y)
+        followed = y["duration"].clip(upper=model.max_time_).mean()
+        censored = ((y["event"] == 0) & (y["duration"] <= model.max_time_)).mean()
+        of_censoring = float(xlogy(censored, censored / followed) - censored)
+        return model.trusting(*model.feature_names_in_).score(X.loc[y.index], y) + of_censoring
     return -float("inf")

@@ -120,7 +120,7 @@ def test_validating_writes_a_release_and_a_recalibrated_copy_and_changes_no_mode
     assert report == file.parent / "release" / "index.html"
     assert "Testing habits differ from training for: D." in capsys.readouterr().out
     page = report.read_text(encoding="utf-8")
-    assert "The outcome (cvd) is predicted" in page and page.count("<dd>Death.</dd>") == 2
+    assert "The outcome (CVD) is predicted" in page and page.count("<dd>Death.</dd>") == 2
     assert "Old score" in page and "Recalibrate before use" in page
     assert {path: path.read_bytes() for path in model.iterdir()} == before
     assert not (file.parent / "private" / "fits").exists()
