@@ -69,16 +69,16 @@ def _gain(study: Workspace, advised: str, evidence: Evidence) -> list[str]:
     by = study.main.horizon.label
     if advised == "use":
         return [words("Its Brier score at {} is {}.", by, before["Brier"])]
-    row = evidence.gains["use", advised]
+    fall = evidence.gains["use", advised]["Fall in Brier score"]
     text = words(
         "In held-out people, that lowers the Brier score at {} from {} to {}, a fall of {}.",
         by,
         _bare(before["Brier"]),
         _bare(after["Brier"]),
-        row["Fall in Brier score"],
+        fall,
     )
-    if row["Clearly better"] == "No":
-        text += " Chance could explain that fall, but not the error in the overall risk."
+    if isinstance(fall, Cell) and not fall.low > 0:
+        text += " Chance could explain that fall, but not the errors in calibration that it mends."
     if advised != "recalibrate":  # which keeps people in their order
         text += words(
             " Uno's C goes from {} to {}.", _bare(before["Uno's C"]), _bare(after["Uno's C"])

@@ -85,47 +85,73 @@ study.release(Table("calibration", "Calibration", caption, rows))
 # ## Remedies, when a model from elsewhere is validated
 #
 # It can be used as it is, recalibrated, updated or refitted. Each remedy learns from this cohort's
-# outcomes, so each is cross-validated, on the same folds. We compare them by the Brier score, which
-# is *proper*: only the true risks can be expected to score best. In a large cohort even a trivial
-# gain is significant, so a gain must also be a fiftieth of all that the better model saves against
-# giving everyone the observed risk.
+# outcomes, so each is cross-validated, on the same folds. First we count each one's *large errors*:
+# an O/E that is off by a quarter, overall or in a subgroup, and by more than chance would explain.
+# The bar is higher for subgroups, since there are many of them.
+
 
 # %%
-remedies = {
-    remedy: held_out[study.main, main.horizon][method] for remedy, method in study.remedies.items()
-}
+def observed_over_expected(at):
+    ratio = metrics.calibration(at.risk, *at.outcome, **at.weights).ratio
+    return study.guarded(at, {"O/E": rules.estimate(ratio, *at.size)})["O/E"]
+
+
+def is_large(ratio, standard_errors):
+    value, low, high = np.log(np.maximum([ratio.value, ratio.low, ratio.high], 0.001))
+    return abs(value) > np.maximum(np.log(1.25), standard_errors * (high - low) / (2 * 1.96))
+
+
+# %%
+remedies, in_subgroups, large_errors = {}, {}, {}
+for remedy, method in study.remedies.items():
+    at = remedies[remedy] = held_out[study.main, main.horizon][method]
+    in_subgroups[remedy] = [
+        (words("{}: {}", by, group), observed_over_expected(part))
+        for by, column in study.subgroups.items()
+        for group, part in study.divide(at, column)
+    ]
+    large = [is_large(ratio, 3) for _, ratio in in_subgroups[remedy]]
+    large_errors[remedy] = sum([is_large(observed_over_expected(at), 1.96), *large])
+
+# %% [markdown]
+# We compare remedies by the Brier score, which is *proper*: only the true risks can be expected to
+# score best. In a large cohort even a trivial fall in it is significant, so a fall must also be a
+# fiftieth of what the better model saves against giving everyone the observed risk. In a small one
+# the score is slow to show even a large error, so any fall will do if it comes with fewer of those.
+
+# %%
 brier = {r: metrics.brier_at(at.risk, *at.outcome, **at.weights) for r, at in remedies.items()}
 gains = {}
 for simpler, drastic in combinations(remedies, 2):
     fall = rules.score(brier[simpler] - brier[drastic], *main.size)
     scaled = metrics.scaled_brier_at(remedies[drastic].risk, *main.outcome, **main.weights).value
     saved = brier[drastic].value * scaled / (1 - scaled)
+    is_more_accurate = fall.low > 0 and fall.value >= saved / 50
+    mends_errors = fall.value > 0 and large_errors[drastic] < large_errors[simpler]
     gains[simpler, drastic] = {
         "Remedy": advice.DOING[drastic],
         "Against": advice.DOING[simpler],
         "Fall in Brier score": fall,
-        "Clearly better": "Yes" if fall.low > 0 and fall.value >= saved / 50 else "No",
+        "Large errors in O/E": words("{} against {}", large_errors[drastic], large_errors[simpler]),
+        "Clearly better": "Yes" if is_more_accurate or mends_errors else "No",
     }
 
 # %% [markdown]
 # We advise the simplest remedy that is clearly better than none, and is not clearly beaten by
-# another such. With few events, the Brier score is slow to show even a large error in the overall
-# risk. So where O/E is clearly off, and by a quarter, any fall in it will do for recalibrating.
+# another such.
 
 # %%
 advised = "use"
 if gains:
     clear = [pair for pair, row in gains.items() if row["Clearly better"] == "Yes"]
-    ratio = metrics.calibration(main.risk, *main.outcome, **main.weights).ratio
-    far_off = not (ratio.low < 1 < ratio.high or 0.8 < ratio.value < 1.25)
-    if far_off and "recalibrate" in brier and brier["recalibrate"].value < brier["use"].value:
-        clear.append(("use", "recalibrate"))
     helpful = [remedy for remedy in remedies if remedy == "use" or ("use", remedy) in clear]
     advised = next(r for r in helpful if not any((r, other) in clear for other in helpful))
     caption = (
-        f"Paired differences for {judged} at {main.horizon.label}, in held-out people. A positive "
-        "fall favours the remedy. It is clearly better if the whole interval is above 0, and the "
-        "fall is at least a fiftieth of what it saves against giving everyone the observed risk."
+        f"Paired differences for {judged} at {main.horizon.label}, in held-out people. A remedy is "
+        "clearly better if the whole interval of the fall is above 0, and the fall is a fiftieth "
+        "of what it saves against giving everyone the observed risk. It is so too if there is any "
+        "fall, and it has fewer large errors: an O/E outside 0.8 to 1.25, and over 1.96 standard "
+        "errors from 1 overall, or over 3 in a subgroup."
     )
     display(study.release(Table("remedies", "Remedies", caption, list(gains.values()))))
 
@@ -283,14 +309,12 @@ def performance(at):
 last = {}  # each method at the last horizon that it reaches
 for horizon in study.main.horizons:
     last |= held_out[study.main, horizon]
-rows, dots, ratios = [], [], {}
+rows, dots = [], []
 for at in tabled(last):
-    ratios[at.label] = []  # each subgroup's name and O/E, for the advice
     for by, column in subgroups.items():
         for group, part in study.divide(at, column):
             row = {"Method": f"{at.label}, at {at.horizon.label}", "By": by, "Group": group}
             rows.append(row | performance(part))
-            ratios[at.label].append((words("{}: {}", by, group), rows[-1]["O/E"]))
             if at.label == judged:
                 where = words("at {} in the subgroup “{}: {}”", at.horizon.label, by, group)
                 checks.append((where, rows[-1]))
@@ -524,7 +548,6 @@ if not study.developing:
             "Brier": rules.score(brier[remedy], *at.size),
         }
         overall[remedy] = calibration(at) | scores
-    in_subgroups = {remedy: ratios[at.label] for remedy, at in remedies.items()}
     text = advice.advice(study, advised, advice.Evidence(overall, gains, in_subgroups, line))
     if main.size[1] < 100:
         text += " With under 100 events this is uncertain, so check it in more people."

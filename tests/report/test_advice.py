@@ -105,6 +105,24 @@ def test_a_reversed_effect_needs_an_update_and_every_remedy_has_its_rows(
     assert labels & drawn == {f"{saved}, updated"}
 
 
+def test_a_large_error_in_a_subgroup_counts_where_the_brier_score_is_in_doubt(
+    root, write_study, run_templates, tmp_path
+):
+    train, local = (
+        pd.read_csv(root / f"tests/cases/model/update_forgets_event_codes/{name}.csv")
+        .rename(columns={"days": "duration"})
+        .assign(event=lambda table: 1 - table.pop("status"))
+        for name in ("train", "local")
+    )
+    y = train[["duration", "event"]]
+    X = train.drop(columns=["patid", *y])
+    MissCVAE(random_state=0, verbose=False).fit(X, y, meaning=Meaning("days")).save(tmp_path / "m")
+    local["sex"] = local["sex"].map({"F": "M", "M": "F"})
+    made = run_templates(Workspace(write_study(local, horizons="5 y"), model=tmp_path / "m"), "3")
+    text = made.findings["Advice"].text
+    assert ": Update it" in text and "Chance could explain that fall" in text
+
+
 @pytest.mark.parametrize(
     "kind, factor, dropped, advice",
     [
