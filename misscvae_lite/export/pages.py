@@ -21,6 +21,8 @@ def pages(
 ) -> dict[str, str]:
     """Each page's text, by the name of its file."""
     counts = {name: table.select_dtypes("number").count().sum() for name, table in tables.items()}
+    counts["about"] = sum(isinstance(value, int | float) for value in about.values())
+    counts["about"] += sum(len(about[key].split()) for key in ("times", "codes", "usual_codes"))
     facts = {
         "about": about,
         "account": {
@@ -45,10 +47,10 @@ def _as_json(table: pd.DataFrame) -> dict[str, list[Any]]:
 
 
 def _named_values(tables: dict[str, pd.DataFrame]) -> dict[str, list[str]]:
-    """Each column's values that the tables name, such as "1 (White)"."""
+    """Each column's values that the tables name, such as "1 = White"."""
     values: dict[str, list[str]] = {name: [] for name in tables["columns"]["column"]}
     for column, label, name in tables["labels"][["column", "label", "name"]].to_numpy():
-        values[column].append(label if pd.isna(name) else f"{label} ({name})")
+        values[column].append(label if pd.isna(name) else f"{label} = {name}")
     return {column: list(dict.fromkeys(own)) for column, own in values.items()}
 
 

@@ -46,7 +46,7 @@ def test_the_checker_is_shown_every_word_that_leaves(export):
     page = files["for_the_output_checker.html"].decode()
     shown = html.unescape(page.partition("What to look at")[2])
     words = [meaning.title("ttbl"), meaning.title("t2d"), *meaning.help.values(), "statin"]
-    words += [*meaning.account().values(), "1 (White)", "1 (Least deprived), 2, 3, 4, 5 (Most"]
+    words += [*meaning.account().values(), "1 = White", "1 = Least deprived; 2; 3; 4; 5 = Most"]
     assert [text for text in words if text not in shown] == [] and "<img" not in page
     assert not [name for name, content in files.items() if b"Rare Isle" in content]
 

@@ -127,22 +127,23 @@ usual_decimal_mark <- function(patients) {
 
 read_numbers <- function(model, name, cells, usual_mark) {
   refuse_lone_false(name, cells)
-  numbers <- if (is.numeric(cells) || is.logical(cells)) as.numeric(cells) else parse_numbers(model, name, as_text(cells), usual_mark)
+  numbers <- if (is.numeric(cells) || is.logical(cells)) as.numeric(cells) else parse_numbers(model, name, as.character(cells), usual_mark)
   if (any(is.infinite(numbers))) fail("Column '", name, "' holds infinity. Correct or blank it.")
   replace(numbers, is.nan(numbers) | numbers %in% suppressWarnings(as.numeric(key(labels_of(model, name, "missing")))), NA)
 }
 
 parse_numbers <- function(model, name, cells, usual_mark) {
   text <- distinct <- unique(cells)
-  untidy <- !grepl(number_with(".,"), text, perl = TRUE)
+  untidy <- !grepl(number_with(".,"), text, perl = TRUE, useBytes = TRUE)
   text[untidy] <- read_text(model, name, text[untidy])
   if (all(untidy) && all(tolower(text) %in% c("true", "false", NA))) text <- tidy(text)
   mark <- if (any(grepl(",", text, fixed = TRUE))) "," else "."
   refuse <- function(cell, why) fail("Column '", name, "' has '", cell, "' in row ", match(distinct[match(cell, text)], cells), ", which ", why)
-  for (cell in text[!is.na(text) & !grepl(number_with(".,"), text, perl = TRUE)]) refuse(cell, "is not a plain number. Correct or blank it.")
+  mended <- text[untidy & !is.na(text)]
+  for (cell in mended[!grepl(number_with(".,"), mended, perl = TRUE)]) refuse(cell, "is not a plain number. Correct or blank it.")
   if (mark == ",") for (cell in text[grepl(".", text, fixed = TRUE)]) refuse(cell, "has a point where others have a comma. Use one decimal mark, and none for thousands.")
   marked <- text[grepl(mark, text, fixed = TRUE)]
-  if (length(marked) && all(may_be_thousands(marked)) && !identical(mark, usual_mark)) {
+  if (length(marked) && may_be_thousands(marked[1]) && all(may_be_thousands(marked)) && !identical(mark, usual_mark)) {
     refuse(marked[1], "may be a decimal or in thousands. Save the file with decimal points and no mark for thousands, as plain CSV.")
   }
   as.numeric(if (mark == ",") chartr(",", ".", text) else text)[match(cells, distinct)]
