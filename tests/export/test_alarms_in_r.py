@@ -39,6 +39,7 @@ def tables(X, y, site):
     for name in X.select_dtypes("number"):
         yield from (new.assign(**{name: spoil(new[name])}) for spoil in FAULTS.values())
         yield from (X.nlargest(3, name), X.nsmallest(8, name), X.nlargest(25, name))
+        yield X.nsmallest(25, name)
         yield from (new[:4].assign(**{name: new[name] * 100}), new[:7].assign(**{name: 999}))
     for name in X.select_dtypes(exclude="number"):
         labels = new[name].astype(object)

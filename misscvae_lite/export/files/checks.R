@@ -92,7 +92,8 @@ is_rescaled <- function(limits, column, written, x) {
   has_shrunk <- function(part) median(abs(part)) < column$size
   may_be_the_sickest <- function(part) {
     if (n < limits$handful) return(mean(is_extreme(column, part)) <= limits$most)
-    !((n >= limits$many && has_shrunk(part)) || any(is_outside(column, part)))
+    many <- n >= limits$many && length(unique(written)) >= limits$handful
+    !((many && has_shrunk(part)) || any(is_outside(column, part)))
   }
   if (n >= limits$few && factor(written) >= least && !may_be_the_sickest(written)) {
     tenfold <- factor(written) >= limits$tenfold && n >= limits$many
