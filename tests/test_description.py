@@ -244,3 +244,9 @@ def test_no_wrong_name_in_a_saved_model_gives_a_traceback(tmp_path):
             refused.append(pieces[place])
     assert {"bmi", "kind", "number", "ends"} <= set(refused)
     assert json.loads(Path("described/model.json").read_text())["format_version"] == 4
+
+
+def test_a_derived_column_that_is_left_blank_is_no_change_of_testing_habits():
+    ratio = X.assign(ratio=X["ferritin"] / X["age"])
+    model = make_method("cox").fit(ratio, Y, meaning=Meaning(formulas={"ratio": "ferritin / age"}))
+    assert model.testing_habits(ratio.assign(ratio=np.nan)).empty

@@ -134,9 +134,7 @@ class Cox(SurvivalEstimator):
 
     def _importance(self, records: Records, X_new: pd.DataFrame) -> Array:
         """The odds that each record is the new site's, by logistic regression, with a mean of 1."""
-        new = self.columns_.encode(
-            self._screen(X_new, trusted=list(self.profile_.predictors)).columns
-        )
+        new = self.columns_.encode(self._screen(X_new, checks=False).columns)
         here, there = (torch.cat([r.x, r.m], dim=1).numpy() for r in (records, new))
         is_new = np.arange(len(here) + len(there)) >= len(here)
         classifier = LogisticRegression(max_iter=1000).fit(np.vstack([here, there]), is_new)

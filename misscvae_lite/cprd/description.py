@@ -50,7 +50,7 @@ def describe(study: Study, known: Meaning, table: pd.DataFrame, ever: Collection
     helps = DEMOGRAPHICS | {n: text for n, text in FROM_RECORDS.items() if getattr(chosen, n)}
     if getattr(getattr(study.data, "linkage", None), "deprivation", None):
         titles["deprivation"], levels["deprivation"] = "Deprivation of the area", FIFTHS
-        helps["deprivation"] = "Its fifth of the Index of Multiple Deprivation, within its nation."
+        helps["deprivation"] = "By the Index of Multiple Deprivation, in fifths of each nation."
     for name in [*known.histories, *chosen.history]:
         helps[name] = f"Recorded at any time up to the index date.{_defined(study, known, name)}"
     for name, treatment in chosen.treatments.items():
@@ -98,6 +98,9 @@ def _with_people(study: Study, known: Meaning, table: pd.DataFrame) -> Meaning:
             rules = needing
         else:
             included.append(f"They had {needing.required()} by the index date")
+    if cohort.index and (diagnoses := cohort.index.first_diagnosis):
+        new = listed(list(map(known.phrase, diagnoses)), "or")
+        included.insert(0, f"They had a new diagnosis of {new}")
     if cohort.registered_days:
         included.append(f"They had been registered for at least {_span(cohort.registered_days)}")
     if (period := cohort.study_period) and not (cohort.index and cohort.index.date):
@@ -105,7 +108,7 @@ def _with_people(study: Study, known: Meaning, table: pd.DataFrame) -> Meaning:
     if cohort.regions:
         included.append(f"They were from {listed(cohort.regions, 'or')}")
     if cohort.exclude_practices:
-        excluded.append("People at some practices that the study lists")
+        excluded.append("The study also left out some whole practices")
     return replace(
         known,
         without=list(dict.fromkeys([*rules.without, *known.without])),
@@ -153,7 +156,7 @@ def _defined(study: Study, known: Meaning, name: str) -> str:
     condition = spelling(name, study.conditions)
     if not condition or (rule := _rule(study, known, condition)) == "a record":
         return ""
-    return f" It needs {rule}."
+    return f" Defined as {rule}."
 
 
 def _rule(study: Study, known: Meaning, name: str) -> str:
@@ -177,7 +180,7 @@ def _rule(study: Study, known: Meaning, name: str) -> str:
     if condition.family_history == "only":
         text += " about a relative"
     elif condition.family_history:
-        text += ", which may be filed as a relative's"
+        text += ", filed under the patient or as family history"
     return text + " (in hospital, as the main diagnosis)" * (condition.hospital == "primary")
 
 
@@ -192,7 +195,7 @@ def _start(study: Study, known: Meaning) -> str:
         )
     else:
         day = {
-            "entry": "the day on which each person entered",
+            "entry": "the first day on which each person's records could be used",
             "eligible": "the first day on which each person was eligible",
             "supplied": "a day that was supplied for each person",
             None: "a day drawn at random for each person",

@@ -65,9 +65,16 @@ class Screened:
 
 
 def screen(
-    X: pd.DataFrame, profile: Profile, meaning: Meaning, trusted: Collection[str] = ()
+    X: pd.DataFrame,
+    profile: Profile,
+    meaning: Meaning,
+    trusted: Collection[str] = (),
+    checks: bool = True,
 ) -> Screened:
-    """Clean the predictors as they were in training, and stop where one has changed its meaning."""
+    """Clean the predictors as they were in training, and stop where one has changed its meaning.
+
+    Without `checks` they are only cleaned. A `trusted` one is also not overruled by its formula.
+    """
     summaries, derivation = profile.predictors, None
     absent = [name for name in summaries if name not in X.columns]
     if meaning.formulas:
@@ -99,7 +106,7 @@ def screen(
             if (rows := contradicts & eligible).any():
                 remarks[name, CONTRADICTS] = rows
         values = columns[name] = meaning.within_range(name, written)
-        if name in trusted:
+        if name in trusted or not checks:
             continue
         # People whom the model is not for, such as children, may differ from training in any way.
         judged = eligible | _in_another_unit_of_age(name, written, meaning)

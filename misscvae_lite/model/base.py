@@ -94,7 +94,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         records = self._with_outcomes(self.columns_.encode(table), duration, event)
         folds = Folds.stratified(records.event, seed)
         if validation is not None:
-            more = self._screen(validation[0], trusted=list(table.columns)).columns
+            more = self._screen(validation[0], checks=False).columns
             outcomes = self._within_follow_up(validation[1], validation[0])
             held_out = self._with_outcomes(self.columns_.encode(more), *outcomes)
             records = Records(*map(torch.cat, zip(records, held_out, strict=True)))
@@ -229,7 +229,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
     def testing_habits(self, X: pd.DataFrame) -> pd.DataFrame:
         """The predictors whose share recorded `here` clearly differs from that in `training`."""
         check_is_fitted(self)
-        return self.profile_.testing_habits(self._screen(X, list(self.profile_.predictors)).columns)
+        return self.profile_.testing_habits(self._screen(X, checks=False).columns)
 
     @torch.no_grad()
     def update(
@@ -293,9 +293,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
             )
         model, earlier = copy.copy(self), self.recalibration_ or [0.0, 1.0]
         model.recalibration_ = [float(intercept + slope * earlier[0]), float(slope * earlier[1])]
-        model._note(
-            "recalibrated", None if X is None else self._screen(X, list(self.profile_.predictors))
-        )
+        model._note("recalibrated", None if X is None else self._screen(X, checks=False))
         return model
 
     def _note(self, action: Action, screened: "Screened | None") -> None:
@@ -356,7 +354,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         t = torch.tensor(undo_rounding(duration, event) / self.max_time_).float()
         return records._replace(t=t, event=torch.tensor(event))
 
-    def _screen(self, X: Any, trusted: Sequence[str] = ()) -> "Screened":
+    def _screen(self, X: Any, checks: bool = True) -> "Screened":
         from misscvae_lite.data.screening import screen
 
         table = as_table(X)
@@ -365,7 +363,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        return screen(table, self.profile_, self.meaning_, {*self.trusted_, *trusted})
+        return screen(table, self.profile_, self.meaning_, self.trusted_, checks)
 
     def _encode(self, X: pd.DataFrame) -> Records:
         check_is_fitted(self)

@@ -129,7 +129,8 @@ class Workspace(Design):
 
         label, table, rules = NAMES[method_name(model)], self.cohort.table, self.rules
         columns = [table[column] for column in columns_of(model) if column in table]
-        if held := [c.name for c in columns if not (rules.is_measured(c) or rules.may_print(c))]:
+        named = [c for c in columns if c.name in model.meaning_.levels or not rules.is_measured(c)]
+        if held := [column.name for column in named if not rules.may_print(column)]:
             return (
                 f"{label} was not exported, as its tables would show the values of "
                 f"{', '.join(map(str, held))}. If those may leave, list them under "
@@ -137,7 +138,7 @@ class Workspace(Design):
             )
         times = [f"{min(horizon.time, model.max_time_):.10g}" for horizon in self.main.horizons]
         try:
-            export_model(model, times, self.outputs / "export" / name, None, self.definition.title)
+            export_model(model, times, self.outputs / "export" / name)
         except ValueError as error:
             return f"{label} was not exported. {error}"
         return f"{label} is exported in full, in the folder {name} beside this release."
