@@ -98,6 +98,8 @@ def _rivals(advised: str, evidence: Evidence) -> list[str]:
             falls.append(words("{} with {}", fall, DOING[drastic].lower()))
     if falls:
         text = "Nothing more drastic gains enough: the further fall would be {}."
+        if advised == "use":
+            text = "No remedy gains enough: in held-out people, the fall in it would be {}."
         sentences.append(words(text.format(listed(["{}"] * len(falls))), *falls))
     return sentences
 

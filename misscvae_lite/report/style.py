@@ -11,6 +11,7 @@ import matplotlib as mpl
 from matplotlib.rcsetup import cycler
 
 from misscvae_lite import baselines
+from misscvae_lite.baselines.names import REFIT
 
 # The Okabe-Ito colours, less their yellow, which is faint on white.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
@@ -74,6 +75,12 @@ _LOOKS = {
     "kaplan_meier": _Look(BLACK, "x", ":"),
     "aalen_johansen": _Look(BLACK, "x", ":"),
 }
+#: A validation's remedies, by how their labels end.
+_REMEDIES = {
+    ", recalibrated": _Look(PURPLE, "v", "--"),
+    ", updated": _Look(GREEN, "X", "-."),
+    REFIT: _Look(BLACK, "P", ":"),
+}
 #: The display name and the colour of each method and reference curve, in display order.
 NAMES = baselines.NAMES | {
     "floor": "Best possible (Bayes floor)",
@@ -99,6 +106,8 @@ def looks(labels: Iterable[str]) -> dict[str, dict[str, Any]]:
     """For each of a table's methods or groups, by its label, keywords for ``ax.plot``."""
     usual, found = {NAMES[method]: look for method, look in _LOOKS.items()}, {}
     labels = list(dict.fromkeys(labels))
+    for ending, look in _REMEDIES.items():
+        usual = {label: look for label in labels if label.endswith(ending)} | usual
     taken = {usual[label].colour for label in labels if label in usual}
     spare = cycle(zip(cycle([c for c in PALETTE if c not in taken] or PALETTE), "os^DvP*"))
     for label in labels:

@@ -90,8 +90,8 @@ def borrowed_codes(cohort: Cohort, definition: Study) -> list[str]:
         return []
     pairs = ", ".join(f"{value}: {code}" for value, code in sorted(codes.items()))
     return [
-        "The event column was read as it was in the model's training. `misscvae run` needs that "
-        f"said, as `event_codes: {{{pairs}}}` under data."
+        "The event column was recoded as in the model's training. For `misscvae run` to do the "
+        f"same, write `event_codes: {{{pairs}}}` under data."
     ]
 
 

@@ -117,7 +117,7 @@ for remedy, method in study.remedies.items():
 # We compare remedies by the Brier score, which is *proper*: only the true risks can be expected to
 # score best. In a large cohort even a trivial fall in it is significant, so a fall must also be a
 # fiftieth of what the better model saves against giving everyone the observed risk. In a small one
-# the score is slow to show even a large error, so any fall will do if it comes with fewer of those.
+# the score is slow to show even a large error, so any fall will do if it mends all of those.
 
 # %%
 brier = {r: metrics.brier_at(at.risk, *at.outcome, **at.weights) for r, at in remedies.items()}
@@ -127,7 +127,7 @@ for simpler, drastic in combinations(remedies, 2):
     scaled = metrics.scaled_brier_at(remedies[drastic].risk, *main.outcome, **main.weights).value
     saved = brier[drastic].value * scaled / (1 - scaled)
     is_more_accurate = fall.low > 0 and fall.value >= saved / 50
-    mends_errors = fall.value > 0 and large_errors[drastic] < large_errors[simpler]
+    mends_errors = fall.value > 0 and large_errors[simpler] > 0 and not large_errors[drastic]
     gains[simpler, drastic] = {
         "Remedy": advice.DOING[drastic],
         "Against": advice.DOING[simpler],
@@ -150,10 +150,11 @@ if gains:
         f"Paired differences for {judged} at {main.horizon.label}, in held-out people. A remedy is "
         "clearly better if the whole interval of the fall is above 0, and the fall is a fiftieth "
         "of what it saves against giving everyone the observed risk. It is so too if there is any "
-        "fall, and it has fewer large errors: an O/E outside 0.8 to 1.25, and over 1.96 standard "
-        "errors from 1 overall, or over 3 in a subgroup."
+        "fall, and it mends every large error: an O/E outside 0.8 to 1.25, and over 1.96 "
+        "standard errors from 1 overall, or over 3 in a subgroup."
     )
-    display(study.release(Table("remedies", "Remedies", caption, list(gains.values()))))
+    rows = [row for remedy in remedies for pair, row in gains.items() if pair[1] == remedy]
+    display(study.release(Table("remedies", "Remedies", caption, rows)))
 
 # %% [markdown]
 # ## Calibration plots

@@ -70,7 +70,7 @@ def assert_quotes_the_tables(made):
 @pytest.mark.parametrize(
     "kind, advice, command",
     [
-        ("same", "Use it as it is", "Nothing more drastic"),
+        ("same", "Use it as it is", "No remedy gains enough"),
         ("doubled", "Recalibrate", "misscvae validate MODEL STUDY.yml --recalibrate FOLDER"),
         ("curved", "Refit", "misscvae run STUDY.yml"),
     ],
