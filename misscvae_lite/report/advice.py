@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from misscvae_lite.data.names import listed
-from misscvae_lite.report.cells import Cell, Text, exact, words
+from misscvae_lite.report.cells import HIDDEN, Cell, Text, exact, words
 from misscvae_lite.report.outputs import Row
 from misscvae_lite.report.wording import is_off, worst
 from misscvae_lite.report.workspace import Workspace
@@ -136,11 +136,12 @@ def _how(study: Workspace, remedy: str, evidence: Evidence) -> str:
         return "To develop a new model, run `misscvae run STUDY.yml`."
     if study.validated:
         return f"To save that model, run `misscvae validate MODEL STUDY.yml --{remedy} FOLDER`."
-    return words(
-        "No model is saved, so work out the new risks: logit(new risk) = {} + {} × logit(risk).",
-        _bare(evidence.line["Intercept"]),
-        _bare(evidence.line["Logistic slope"]),
-    )
+    intercept, slope = (_bare(evidence.line[name]) for name in ("Intercept", "Logistic slope"))
+    text = "No model is saved, so work out the new risks"
+    formula = words(text + ": logit(new risk) = {} + {} × logit(risk).", intercept, slope)
+    if intercept == HIDDEN.text:
+        return Text(f"{text} by the line in the private report.", formula.exact)
+    return formula
 
 
 def _bare(cell: Cell | str) -> Text:

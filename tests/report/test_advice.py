@@ -145,3 +145,37 @@ def test_a_column_of_risks_is_advised_on_the_remedies_that_exist_for_it(
     assert "Updating could not be tried: that needs a saved model" in text
     assert_quotes_the_tables(made)
     assert {row["People"].value for row in made.tables["calibration"].rows} == {1400}
+
+
+def test_with_a_model_that_cannot_be_updated_and_few_events_the_advice_says_so(
+    write_study, run_templates, tmp_path
+):
+    table = site("same", 200, seed=0)
+    y = table[["duration", "event"]]
+    other = MissCVAE(head="desurv", n_networks=1, random_state=0, verbose=False)
+    other.fit(table.drop(columns=list(y)), y, meaning=Meaning("days")).save(tmp_path / "m")
+    file = write_study(site("same", 70, seed=3), horizons=HORIZON)
+    made = run_templates(Workspace(file, model=tmp_path / "m"), "23")
+    text = made.findings["Advice"].text
+    assert "Updating could not be tried: only MissCVAE with its default head" in text
+    assert "Refitting could not be tried: there are too few events" in text
+    assert "With under 100 events" in text
+    assert not re.search(
+        "updated|refitted", str(made.tables["accuracy"].frame()["Method"].tolist())
+    )
+
+
+def test_the_remedies_withhold_what_the_column_does_when_two_people_have_no_risk(
+    write_study, run_templates
+):
+    table = with_score(site("doubled", 600, seed=4))
+    table.loc[:1, "score"] = np.nan
+    column = {"Old": {"column": "score", "horizon": HORIZON, "scale": "proportion"}}
+    made = run_templates(
+        Workspace(write_study(table, existing_risks=column), model=EXISTING_RISKS), "3"
+    )
+    counts = made.tables["calibration"].frame()[["People", "Events", "Observed", "Expected", "O/E"]]
+    assert len(counts) == 3 and (counts == "–").all(axis=None)
+    advice = made.findings["Advice"]
+    assert "the line in the private report" in advice.text and "O/E goes" not in advice.text
+    assert re.search(r"logit\(new risk\) = \d", advice.exact.text)

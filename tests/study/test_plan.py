@@ -34,7 +34,8 @@ def test_each_setting_tests_its_people_once_and_never_trains_on_them(
 def test_the_example_studies_support_every_setting_as_they_come(tmp_path, name):
     study = Workspace(new_study(tmp_path / name, name))
     assert study.synthetic
-    assert set(study.subgroups) == {"Tests missing", "Sex", "Age", "Ethnicity", "Deprivation"}
+    titles = {"Tests missing", "Sex", "Age (years)", "Ethnic group", "Deprivation of the area"}
+    assert set(study.subgroups) == titles
     if name == "cvd":
         assert list(study.settings) == ["baseline"] and len(study.methods) == 2
     else:  # the paper's analysis
