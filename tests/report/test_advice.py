@@ -168,7 +168,7 @@ def test_with_a_model_that_cannot_be_updated_and_few_events_the_advice_says_so(
 def test_the_remedies_withhold_what_the_column_does_when_two_people_have_no_risk(
     write_study, run_templates
 ):
-    table = with_score(site("doubled", 600, seed=4))
+    table = with_score(site("doubled", 600, seed=4)).drop(columns=["age", "a", "b"])
     table.loc[:1, "score"] = np.nan
     column = {"Old": {"column": "score", "horizon": HORIZON, "scale": "proportion"}}
     made = run_templates(
