@@ -38,7 +38,8 @@ def upper_end(ordered: np.ndarray) -> float:
     """
     several, tail = ordered[-FEWEST], ordered[-min(TAIL, len(ordered) // 2)]
     kept = ordered[-FEWEST:]
-    highest = kept[kept <= several + STRAY * (several - tail)][-1]
+    length = max(several - tail, (several - ordered[FEWEST - 1]) / 100)  # ties may leave it none
+    highest = kept[kept <= several + STRAY * length][-1]
     if highest - several <= 1e-9 * abs(highest):
         return float(highest)
     step = _round_step(max((highest - several) / 2, 1.5 * gap_of(ordered)))
