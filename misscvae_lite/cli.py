@@ -124,7 +124,7 @@ def build_parser() -> argparse.ArgumentParser:
     run = command("run", "Run a study, writing private/ and release/ beside its file.")
     run.add_argument("study", type=Path, metavar="STUDY.yml")
 
-    validate = command("validate", "Score a saved model, or existing risks, without refitting.")
+    validate = command("validate", "Score a saved model, or existing risks, in another cohort.")
     validate.add_argument(
         "folder",
         type=Path,

@@ -5,7 +5,7 @@ a command or a study puts it in its own words.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,10 +27,12 @@ class Remedies:
     sheet: str = "name one with sheet=..., or save it alone"
     same_outcome: str = "pass same_outcome=True"
 
-    def recoding(self, codes: dict[Any, int]) -> str:
-        """Say how to give each label of an event column its code."""
+    def recoding(self, codes: Mapping[Any, int | str]) -> str:
+        """Say how to give each label of an event column its code. One that is unknown is "?"."""
         within, between = self.pair
-        return self.recode.format(between.join(f"{k}{within}{v}" for k, v in codes.items()))
+        pairs = [f"{label}{within}{code}" for label, code in codes.items()]
+        quoted = (f'"{pair}"' if between == " " and " " in pair else pair for pair in pairs)
+        return self.recode.format(between.join(quoted))
 
 
 FIT = Remedies(

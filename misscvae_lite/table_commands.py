@@ -12,7 +12,7 @@ from misscvae_lite.cprd import Cohort
 from misscvae_lite.data import DAYS, check_output, find_column, write_table
 from misscvae_lite.data.dictionary import described, read_dictionary
 from misscvae_lite.data.meaning import Meaning
-from misscvae_lite.data.names import listed
+from misscvae_lite.data.names import listed, plain
 from misscvae_lite.data.patients import Roles, read_new_patients, read_patients
 from misscvae_lite.model import MissCVAE
 from misscvae_lite.model.base import SurvivalEstimator
@@ -100,6 +100,7 @@ def _training_table(
             others = [name for name in [*table.columns, *roles.drop] if name not in predictors]
             given = replace(given, event=meaning.event, causes=meaning.causes)
             meaning = described(meaning, given.matched(predictors, others), table)
+        predictors = [name for name in predictors if name not in meaning.without]  # nobody has one
     return table[predictors], y, meaning.of(predictors), notes
 
 
@@ -211,8 +212,9 @@ def update_table(
         last *= DAYS[theirs.time_unit] / DAYS[meaning.time_unit]
     last = min(model.max_time_, last)
     old, new = (each.predict_table(X, [last])[f"risk_{last}"] for each in (model, updated))
+    left_out = f" It is not for the other {new.isna().sum():,}." if new.hasnans else ""
     return (
-        f"Updated with {new.count():,} people: {_outcomes(meaning, y[new.notna()])}.\n"
+        f"Updated with {new.count():,} people: {_outcomes(meaning, y[new.notna()])}.{left_out}\n"
         f"Their mean risk of {_cause_name(meaning, 1)} by "
         f"{last:g}{f' {meaning.time_unit}' if meaning.time_unit else ''} goes from "
         f"{old.mean():.1%} to {new.mean():.1%}.\n"
@@ -230,6 +232,12 @@ def _local_table(
         roles = roles.model_copy(update=usual | given)
         roles = roles.model_copy(update={"event_codes": models_codes(path, roles, model)})
         X, y, _, theirs, _ = read_new_patients(path, model.profile_, meaning, roles, outcomes=True)
+        renamed = plain(roles.duration) != plain(meaning.duration)
+        if renamed and meaning.time_unit and not theirs.time_unit:
+            raise ValueError(
+                f"{path}: the model's durations were {meaning.duration!r}, in {meaning.time_unit}. "
+                f"Give the unit of {roles.duration!r} with --time-unit."
+            )
         return X, y, theirs
     known = Cohort.load(path).known
     X, y, _, theirs, _ = read_new_patients(path, model.profile_, meaning, roles, outcomes=True)

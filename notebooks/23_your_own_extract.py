@@ -301,10 +301,10 @@ claim(
 )
 
 # %% [markdown]
-# Nothing was refitted. Their `release/` holds a report like ours, with their case mix and missing
-# values beside ours. It also shows the model [updated](21_new_site.ipynb) with their outcomes, and
-# ends with advice: use, recalibrate or refit. Its first question is whether
-# the risks are right on average:
+# Our model is left as it was. Their `release/` holds a report like ours, with their case mix and
+# missing values beside ours. It also tries three remedies in held-out people: recalibrating,
+# [updating](21_new_site.ipynb) and refitting. It advises the simplest that clearly helps, or else
+# using the model as it is. Its first question is whether the risks are right on average:
 
 # %%
 their = validation.cohort

@@ -181,6 +181,8 @@ def test_a_meanings_names_match_as_other_names_do():
     "text",
     [
         "name,range,levels,missing\nx,1.5 to 9,1=A; 2=B,-9; 99\n",
+        'name,range,levels,missing\nx,1.5-9,"1: A, 2: B","-9, 99"\n',
+        "name,range,levels,missing\nx,1.5 – 9,1 - A; 2 B,-9|99\n",
         "Our codebook\n\nField Name;Low;High;Codes;Missing\nx;1,5;9;1, A | 2, B;-9, 99\n",
         'NAME\tRANGE\tLEVELS\tMISSING\nx\t[1.5, 9]\t"1 = A, 2 = B"\t-9=refused; 99=not asked\n\n',
     ],
@@ -197,7 +199,11 @@ def test_a_dictionary_is_read_as_people_write_it(text):
     [
         ("name,low\nbmi,12", "line 2.*both ends"),
         ('name,range\nbmi,"1,000 to 2,000"', "thousands"),
-        ('name,missing\nbmi,"88,99"', "one code or two"),
+        ('name,missing\nbmi,"88,99"', "cannot be read as codes"),
+        ("name,missing\nbmi,7/9", "cannot be read as codes"),
+        ("name,missing\nbmi,997-999", "cannot be read as codes"),
+        ("name,eligible\nage,>=40", "Give both ends"),
+        ("name,unit\ndays,months", "is in months"),
         ("name,label\nbmi,A\nBMI,B", "two rows"),
         ("name,range\nbmii,12 to 70", "no such column.*'bmi'"),
         ("name,eligible\nage,70 to 80", "not eligible by this dictionary"),
@@ -250,3 +256,67 @@ def test_a_derived_column_that_is_left_blank_is_no_change_of_testing_habits():
     ratio = X.assign(ratio=X["ferritin"] / X["age"])
     model = make_method("cox").fit(ratio, Y, meaning=Meaning(formulas={"ratio": "ferritin / age"}))
     assert model.testing_habits(ratio.assign(ratio=np.nan)).empty
+
+
+def test_labels_that_contradict_the_event_codes_are_followed_or_stop_the_fit(capsys):
+    Path("d.csv").write_text("name,levels,unit\nstatus,0=Dead; 1=Alive,\ndays,,Days\n")
+    roles = "--duration days --event status --id patid --dictionary d.csv"
+    assert run(f"fit flipped/train.csv {roles} --out by_labels") == 0
+    model = load_model("by_labels")
+    assert model.meaning_.time_unit == "days"
+    np.testing.assert_allclose(model.predict(X), load_model("m_flipped").predict(X))
+    pd.read_csv("competing/train.csv").eval("status = status + 1").to_csv("t.csv", index=False)
+    Path("d.csv").write_text("name,levels\nstatus,1=Alive; 2=Other death; 3=Stroke death\n")
+    assert run(f"fit t.csv {roles} --out refused") == 1
+    assert "--event-codes 1=0 2=? 3=?" in capsys.readouterr().err
+
+
+def test_an_update_stops_on_events_that_are_swapped_but_not_on_a_higher_risk(capsys):
+    assert run("update described flipped/local.csv --out refused") == 1
+    assert "0=0 1=1, or add --event-codes 0=1 1=0" in capsys.readouterr().err
+    model = load_model("described")
+    with pytest.raises(ValueError, match="codes 0 and 1 change places"):
+        model.update(X, Y.assign(event=1 - Y["event"]))
+    sooner = model.update(X, Y.assign(duration=Y["duration"] / 3))
+    assert sooner.predict(X).mean() > model.predict(X).mean()
+
+
+def test_an_update_follows_the_names_of_the_causes(capsys):
+    options = "--event-codes 0=0 1=2 2=1 --causes stroke cancer --out named"
+    assert run(f"fit competing/train.csv {OUTCOME} {options}") == 0
+    local = pd.read_csv("competing/local_whole.csv")
+    names = {0: "Alive", 1: "Stroke", 2: "Cancer"}
+    pyreadstat.write_dta(local, "local.dta", variable_value_labels={"status": names})
+    local.assign(status=local["status"].map(names)).to_csv("words.csv", index=False)
+    for table in ("local.dta", "words.csv"):
+        assert run(f"update named {table} --out updated") == 0
+        assert "to 51.3%" in capsys.readouterr().out
+
+
+def test_a_duration_of_another_name_needs_its_unit(capsys):
+    local = pd.read_csv("flipped/local.csv")
+    local.assign(weeks=local["days"] / 7).to_csv("weeks.csv", index=False)
+    command = "update m_flipped weeks.csv --duration weeks --out updated"
+    assert run(command) == 1 and "--time-unit" in capsys.readouterr().err
+    assert run(f"{command} --time-unit weeks") == 0 and "to 64.0%" in capsys.readouterr().out
+
+
+def test_a_files_value_labels_are_matched_to_the_models_levels():
+    reversed_codes = X[:20].assign(diabetes=1 - X["diabetes"])
+    labels = {"diabetes": {0: "yes", 1: "no"}}
+    pyreadstat.write_dta(reversed_codes, "new.dta", variable_value_labels=labels)
+    assert run("predict described new.dta --times 1000 --out risks.csv") == 0
+    right = load_model("described").predict_cumulative_incidence(X[:20], [1000])[:, 0]
+    np.testing.assert_allclose(pd.read_csv("risks.csv")["risk_1000"], right)
+
+
+def test_a_code_in_place_of_a_word_stops_even_one_row():
+    with pytest.raises(ValueError, match="'sex' is coded otherwise"):
+        load_model("described").predict(X[:1].assign(sex=2))
+
+
+def test_eligibility_is_read_by_the_names_of_levels():
+    rows = ["sex,1=Male; 2=Female,female", "cancer,1=Yes; 2=No,no", "gout,0=No; 1=Yes,No"]
+    Path("d.csv").write_text("\n".join(["name,levels,eligible", *rows]))
+    found = read_dictionary("d.csv")
+    assert (found.eligible, found.without) == ({"sex": ["2"], "cancer": ["2"]}, ["gout"])

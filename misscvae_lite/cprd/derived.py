@@ -56,6 +56,7 @@ def complete(
     notes += [f"Column '{name}' holds dates, so it is not a predictor." for name in dates]
     predictors = [*cohort.predictors, *extra.columns.drop(dates)]
     dictionary = _dictionary(study, cohort.known, table, predictors)
+    predictors = [name for name in predictors if name not in dictionary.without]  # nobody has one
     cleaned = dictionary.clean(table[predictors])
     for name in (name for name in predictors if name in dictionary.missing | dictionary.ranges):
         if blanked := table[name].count() - cleaned[name].count():

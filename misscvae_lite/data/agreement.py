@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from misscvae_lite.data.labels import label_key
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import listed, plain
 from misscvae_lite.data.outcomes import DAYS, check_causes
@@ -46,6 +47,7 @@ def agree(
     numbered = [f"event {code}" for code in range(1, n_causes + 1)]
     check_causes(event, cohort.event, cohort.causes or model.causes or numbered)
     _same_units(model, cohort)
+    _same_levels(model, cohort)
     per_unit, notes = 1.0, _other_people(model, cohort, columns)
     if cohort.time_unit not in (None, model.time_unit):
         if not model.time_unit:
@@ -106,6 +108,18 @@ def _same_units(model: Meaning, cohort: Meaning) -> None:
                 f"The model takes {name!r} in {theirs}, but this cohort has {ours}. Convert it to "
                 f"{theirs}, and give that as its unit."
             )
+
+
+def _same_levels(model: Meaning, cohort: Meaning) -> None:
+    levels = {plain(name): own for name, own in cohort.levels.items() if name != cohort.event}
+    for name, theirs in model.levels.items():
+        ours = {label_key(text): code for code, text in levels.get(plain(name), {}).items()}
+        for code, text in theirs.items() if name != model.event else []:
+            if label_key(ours.get(label_key(text), code)) != label_key(code):
+                raise ValueError(
+                    f"In the model, {text!r} is {code} in column {name!r}, but in this cohort it "
+                    f"is {ours[label_key(text)]}. Recode the column and its levels to match."
+                )
 
 
 def _other_people(model: Meaning, cohort: Meaning, columns: Collection[str]) -> list[str]:

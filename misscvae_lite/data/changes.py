@@ -99,7 +99,10 @@ def _refuse_recoding(name: str, values: NDArray, summary: Summary) -> None:
         common = {level for level in levels if summary.shares[level] >= LIMITS.common_level}
         replaced = bool(present and common - present)
         renamed = share >= LIMITS.common_level and is_new.sum() >= PILE and replaced
-        recoded = renamed or (share > LIMITS.most and len(names) >= LIMITS.new_labels)
+        # Numbers for words are other codes, however few the rows are.
+        other_kind = all(map(str.isdigit, names)) and not any(map(str.isdigit, levels))
+        several = len(names) >= LIMITS.new_labels
+        recoded = renamed or (share > LIMITS.most and (several or other_kind))
     if recoded:
         raise _refusal(
             f"Column {name!r} is coded otherwise than in training, where it was "

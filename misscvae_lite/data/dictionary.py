@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from misscvae_lite.data.cells import read_cells
-from misscvae_lite.data.labels import label_key
+from misscvae_lite.data.labels import NO, label_key
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain, suggest
 from misscvae_lite.data.units import unit_key
@@ -96,15 +96,44 @@ def _read_row(row: dict[Any, str], parts: dict[str, Any]) -> None:
         parts["ranges"][name] = limits
     if "levels" in row:
         parts["levels"][name] = _levels(row["levels"])
-    if re.fullmatch(r"-?\d+,\d+", row.get("missing", "")):
-        raise ValueError(f"is {row['missing']} one code or two? Write them as 88; 99, or as 99.9.")
     if "missing" in row:
-        parts["missing"][name] = list(_levels(row["missing"].replace(",", ";")))
-    if label_key(row.get("eligible")) in ("no", "never"):
-        parts["without"].append(name)
-    elif "eligible" in row:
-        labels = [*_levels(row["eligible"].replace(",", ";"))]
-        parts["eligible"][name] = _limits(row["eligible"]) or labels
+        parts["missing"][name] = _codes(row["missing"])
+    if "eligible" in row:
+        rule = _eligible(row["eligible"], parts["levels"].get(name, {}))
+        if rule is None:
+            parts["without"].append(name)
+        else:
+            parts["eligible"][name] = rule
+
+
+def _codes(text: str) -> list[str]:
+    """Read codes for a missing value. Each is a number or a word, and may be given a name."""
+    codes = (
+        list(_levels(text))
+        if "=" in text
+        else [x.strip() for x in re.split("[;,|\n]", text) if x.strip()]
+    )
+    is_code = [re.fullmatch(r"-?\d*\.?\d+|\D+|\w+", code) for code in codes]
+    if not all(is_code) or re.fullmatch(r"-?\d+,\d+", text):  # which may be one code or two
+        raise ValueError(
+            f"'{text}' cannot be read as codes for missing. Write each, as 7; 9; 99.9."
+        )
+    return codes
+
+
+def _eligible(text: str, levels: dict[str, str]) -> list[float] | list[str] | None:
+    """Read a range, or levels by their codes or names. None is a history that excludes."""
+    if limits := _limits(text):
+        return limits
+    if (
+        re.search(r"[<>≤≥]|\d *(\+|to|[-–]|or|and)|(over|under) *\d", text)
+        and text not in levels.values()
+    ):
+        raise ValueError(f"'{text}' cannot be read as a range. Give both ends, as 40 to 120.")
+    codes = {label_key(name): code for code, name in levels.items()}
+    if label_key(text) in ("no", "never") and label_key(codes.get(label_key(text), "no")) in NO:
+        return None
+    return [codes.get(label_key(label), label) for label in _levels(text.replace(",", ";"))]
 
 
 def _limits(text: str) -> list[float]:
@@ -117,8 +146,9 @@ def _limits(text: str) -> list[float]:
 def _levels(text: str) -> dict[str, str]:
     """Read "1=White; 2=Black", or REDCap's "1, White | 2, Black". A bare value names itself."""
     levels = {}
-    for item in filter(str.strip, re.split(r"[;|\n]|,(?=[^,;|=]+=)", text)):
-        pair = re.fullmatch(r"(.+?)=(.+)|( *-?\d+) *[:,] (.+)", item)
+    before_a_pair = r",(?=[^,;|=]+=| *-?\d+ *[-:.)]? *[^\W\d])"
+    for item in filter(str.strip, re.split(rf"[;|\n]|{before_a_pair}", text)):
+        pair = re.fullmatch(r"(.+?)=(.+)| *(-?\d+)(?: *[:,]| *[-.)]? (?=[^\W\d]))(.+)", item)
         value, name = filter(None, pair.groups()) if pair else (item, item)
         levels[value.strip()] = name.strip()
     return levels

@@ -57,14 +57,30 @@ def to_events(column: pd.Series, codes: Mapping[str, int]) -> pd.Series:
     else:
         reading = {key: float(key) for key in found if re.fullmatch(r"-?\d+(\.\d+)?", key)}
     if unread := [key for key in found if key not in reading]:
-        first, second = [*unread, *(key for key in found if key in reading), "other"][:2]
+        known = {key: 0 if _state(key) == 0 else codes.get(key, "?") for key in found[:8]}
         raise Refusal(
             lambda say: (
-                f"Column {column.name!r} holds {unread[0][:40]!r}, which is not 0 for "
-                "censoring or the number of a cause. Recode it, or give each label its code: for "
-                f"example, {say.recoding({first[:40]: 0, second[:40]: 1})}."
+                f"Column {column.name!r} holds {unread[0][:40]!r}, which is not 0 for censoring or "
+                "the number of a cause. Recode it, or give each label its code, with 1 for the "
+                f"outcome: {say.recoding({key[:40]: code for key, code in known.items()})}."
             )
         )
     events = keys.map(reading).astype(float)
     check_event_codes(events.dropna(), str(column.name))
     return events
+
+
+def refuse_contradiction(codes: pd.Series, labels: pd.Series) -> None:
+    """Stop if a code's label says that it is censoring and its number that it is not, or back."""
+    first = codes.notna() & ~codes.duplicated()
+    said = {
+        label_key(x): _state(label_key(y)) for x, y in zip(codes[first], labels[first], strict=True)
+    }
+    if any(state is not None and (state == 0) != (code == "0") for code, state in said.items()):
+        known = {code: 0 if said[code] == 0 else "?" for code in sorted(said)}
+        raise Refusal(
+            lambda say: (
+                f"Column {codes.name!r} must be 0 for censoring, but its labels say otherwise. "
+                f"Give each value its code, with 1 for the outcome: {say.recoding(known)}."
+            )
+        )

@@ -139,25 +139,28 @@ class Meaning:
         columns = list(dict.fromkeys([*predictors, *others]))
         needed, titled = self._needed(columns), set(map(plain, self.titles))
         is_whole = titled >= set(map(plain, predictors)) - {plain(self.id)}
-        present = set(map(plain, columns))
-        own = {plain(name): name for name in [*self.labels, *self.ranges, *self.formulas]}
-
-        def spelled(name: str) -> str:
-            if plain(name) in present:
-                return find_column(name, columns, "The table")
-            return own.get(plain(name)) or needed.get(plain(name), name)
-
-        parts: dict[str, Any] = {}
-        for part in (*RULES, *WORDS, "eligible"):
-            parts[part] = {spelled(name): fact for name, fact in getattr(self, part).items()}
-            if len(parts[part]) < len(getattr(self, part)):
-                raise ValueError(f"A column is named twice under `{part}`. Keep one spelling.")
         for name in (name for part in RULES for name in getattr(self, part)):
             if plain(name) not in needed and not (is_whole and plain(name) in titled):
                 raise ValueError(
                     f"A range, a code or a formula is given for '{name}', but there is no such "
                     f"column. Correct the name, or take it out. {suggest(name, columns)}"
                 )
+        return self.respelled(columns)
+
+    def respelled(self, columns: Collection[str]) -> Self:
+        """Return this with one spelling of each name, which is the table's where it has one."""
+        present, own = set(map(plain, columns)), self._needed(columns)
+        own |= {plain(name): name for name in [*self.labels, *self.ranges, *self.formulas]}
+
+        def spelled(name: str) -> str:
+            is_there = plain(name) in present
+            return find_column(name, columns) if is_there else own.get(plain(name), name)
+
+        parts: dict[str, Any] = {}
+        for part in (*RULES, *WORDS, "eligible"):
+            parts[part] = {spelled(name): fact for name, fact in getattr(self, part).items()}
+            if len(parts[part]) < len(getattr(self, part)):
+                raise ValueError(f"A column is named twice under `{part}`. Keep one spelling.")
         for part in ("known_at_start", "without", "requires"):
             parts[part] = list(map(spelled, getattr(self, part)))
         return replace(self, **parts, id=self.id and spelled(self.id))
@@ -173,7 +176,8 @@ class Meaning:
 
     def phrase(self, name: str) -> str:
         """The same for the middle of a sentence, without the unit."""
-        return uncapitalised(self.titles.get(name) or readable(name, capital=False))
+        text = uncapitalised(self.titles.get(name) or readable(name, capital=False))
+        return text.removeprefix("history of ") if name in self.histories else text
 
     def level(self, name: str, value: object) -> str:
         """What a reader calls one value of a column. Without a name, that is the value itself."""
@@ -185,7 +189,7 @@ class Meaning:
         """The event with this code, for the middle of a sentence."""
         if code <= len(self.named_causes):
             return " or ".join(map(self.phrase, self.named_causes[code - 1].split(" or ")))
-        values = [value for value, own in self.event_codes.items() if own == code]
+        values = sorted(value for value, own in self.event_codes.items() if own == code)
         for value in values if self.event_codes else [str(code)]:
             said = self.level(self.event, value)
             if label_key(said) in ("dead", "died", "deceased", "expired"):
@@ -219,7 +223,7 @@ class Meaning:
     def account(self) -> dict[str, str]:
         """What is predicted, and in whom: a sentence or two under each heading that is known."""
         rules = [*map(self.whom, self.eligible), *([self.required()] if self.requires else [])]
-        whom = f"People with {', and with '.join(rules)}".replace("with age ", "aged ")
+        whom = re.sub(r"with age (?=\d)", "aged ", f"People with {', and with '.join(rules)}")
         barred = listed(list(map(self.phrase, self.without)), "or")
         n_causes = max([len(self.causes), *self.event_codes.values()])
         parts: dict[str, list[Any]] = {

@@ -8,9 +8,10 @@ from typing import Annotated, NamedTuple
 import pandas as pd
 from pydantic import BeforeValidator
 
+from misscvae_lite.data.cells import as_text
 from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.dictionary import read_dictionary
-from misscvae_lite.data.events import says_what_happened, to_events
+from misscvae_lite.data.events import ANSWERS, refuse_contradiction, says_what_happened, to_events
 from misscvae_lite.data.identifiers import refuse_id_name
 from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.labels import label_key, to_labels
@@ -87,8 +88,7 @@ def read_patients(
     others = [name for name in file.columns if name not in named]
     missing = file.blank(roles.missing, others)
     if dictionary:
-        codes = {plain(name): own for name, own in read_dictionary(dictionary).missing.items()}
-        file.blank({name: codes.get(plain(name), []) for name in others}, others)
+        roles = _with_dictionary(file, roles, dictionary, others)
 
     table = {name: file.ids(name) for name in ids}
     if roles.region:
@@ -138,6 +138,26 @@ def read_patients(
     return Patients(frame, y.reset_index(drop=True), predictors, meaning, notes)
 
 
+def _with_dictionary(file: TableFile, roles: Roles, path: Path, predictors: list[str]) -> Roles:
+    """Take from a dictionary what reading needs: missing codes, the events' labels and the unit."""
+    said = read_dictionary(path)
+    with in_file(path):
+        said = said.respelled(list(file.columns))
+    file.blank({name: said.missing[name] for name in predictors if name in said.missing}, [])
+    if roles.event in said.levels:
+        values = file.columns[roles.event].dropna().unique()
+        file.value_labels[roles.event] = {x: said.level(roles.event, x) for x in values}
+    unit = plain(said.units.get(roles.duration, "")).removesuffix("s") + "s"
+    if unit not in DAYS:
+        return roles
+    if roles.time_unit not in (None, unit):
+        raise ValueError(
+            f"{path} says that {roles.duration!r} is in {unit}, but the time unit is given as "
+            f"{roles.time_unit}. Correct one of them."
+        )
+    return roles.model_copy(update={"time_unit": unit})
+
+
 def _named_values(
     file: TableFile, predictors: dict[str, pd.Series], event: str
 ) -> dict[str, dict[str, str]]:
@@ -174,10 +194,35 @@ def _outcomes(file: TableFile, roles: Roles) -> tuple[pd.DataFrame, str | None]:
 def _events(file: TableFile, roles: Roles) -> pd.Series:
     """Read a labelled column by its labels where they say what happened, else by its codes."""
     codes, labels = file.columns[roles.event], file.as_written(roles.event)
-    mapped = set(map(label_key, roles.event_codes))
-    by_label = mapped >= set(map(label_key, labels.dropna().unique()))
-    by_label = by_label if mapped else says_what_happened(labels)
+    mapped, found = set(map(label_key, roles.event_codes)), labels.dropna().unique()
+    if mapped:
+        by_label = mapped >= set(map(label_key, found))
+    else:
+        by_label = says_what_happened(labels) or ANSWERS.keys() >= set(map(label_key, found))
+    if not (mapped or by_label) and roles.event in file.value_labels:
+        refuse_contradiction(codes, codes.astype(object).map(file.value_labels[roles.event]))
     return to_events(labels if by_label else codes, roles.event_codes)
+
+
+def _as_the_model_has_it(file: TableFile, name: str, meaning: Meaning, own: str) -> None:
+    """Give a labelled column the codes that its labels have in the model.
+
+    A model that was fitted to the labels themselves names no codes, and is given the labels.
+    """
+    labels, levels = file.value_labels.get(own), meaning.levels.get(name)
+    if not (labels and levels):
+        return
+    theirs = {label_key(text): code for code, text in levels.items()}
+    codes = {x: theirs[label_key(text)] for x, text in labels.items() if label_key(text) in theirs}
+    if any(label_key(x) != label_key(code) for x, code in codes.items()):
+        column = file.columns[own]
+        for stray in column[column.notna() & ~column.isin(list(codes))]:
+            raise ValueError(
+                f"{file.path}: column {own!r} has other codes than the model's, whose levels are "
+                f"{', '.join(levels.values())}. Recode {labels.get(stray, stray)!r} as one of them."
+            )
+        file.columns[own] = as_text(column.astype(object).map(codes))
+    del file.value_labels[own]
 
 
 def read_new_patients(
@@ -200,6 +245,8 @@ def read_new_patients(
     own = {n: n if n in needed else spelled[plain(n)] for n in as_numbers if plain(n) in spelled}
     file.blank({own[name]: codes for name, codes in meaning.missing.items() if name in own}, [])
     file.blank(roles.missing, own.values())
+    for name in own:
+        _as_the_model_has_it(file, name, meaning, own[name])
     table = pd.DataFrame(
         {name: (file.numbers if as_numbers[name] else file.as_written)(own[name]) for name in own}
     )

@@ -243,18 +243,19 @@ class SurvivalEstimator(BaseEstimator, ABC):
 
         Args:
             meaning: What is known of these people's table, such as its time unit and causes.
-            same_outcome: Vouch that the outcome is the model's, whatever it is called, and that a
-                competing event which `y` lacks did not happen.
+            same_outcome: Vouch that the outcome is the model's, whatever it is called, that its
+                codes are right, and that a competing event which `y` lacks did not happen.
         """
         from misscvae_lite.data.agreement import agree
 
+        from .swapped_codes import swapped_codes
         from .updating import update
 
         check_is_fitted(self)
         model, screened, theirs = copy.deepcopy(self), self._screen(X), meaning or Meaning()
         hazards, (duration, event) = model._hazards(), as_outcomes(y, X, meaning or self.meaning_)
-        columns = list(as_table(X).columns)
-        agreed = agree(self.meaning_, self.n_causes_, theirs, event, columns, same_outcome)
+        table = as_table(X)
+        agreed = agree(self.meaning_, self.n_causes_, theirs, event, table.columns, same_outcome)
         if agreed.n_causes < self.n_causes_:
             raise Refusal(
                 lambda say: (
@@ -263,6 +264,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
                     f"not happen, {say.same_outcome}."
                 )
             )
+        given = pd.DataFrame({"duration": duration, "event": event}, table.index)
         for note in agreed.notes if meaning else []:
             warnings.warn(note, stacklevel=3)
         event = event * (event <= self.n_causes_)  # a model of one cause had the others censored
@@ -275,6 +277,12 @@ class SurvivalEstimator(BaseEstimator, ABC):
         with one_thread():
             z = torch.cat([self._inputs(records.take(at)) for at in chunks(len(event), 4096)])
             update(hazards.cpu(), z.cpu(), records.t, records.event)
+        if not (meaning or same_outcome) and (pair := swapped_codes(self, table, given)):
+            raise ValueError(
+                f"The events fit the model clearly better if the codes {pair[0]} and {pair[1]} "
+                "change places. Recode y, with 0 for censoring and 1 for the outcome or, if it is "
+                "right, pass same_outcome=True."
+            )
         hazards.to(z.device)
         model.recalibration_ = None
         model._note("updated", screened)

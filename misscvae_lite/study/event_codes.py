@@ -2,72 +2,81 @@
 
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from scipy.special import xlogy
+import pandas as pd
 
-from misscvae_lite.data.events import ANSWERS, says_what_happened
+from misscvae_lite.data.events import ANSWERS, STATES, says_what_happened
 from misscvae_lite.data.labels import label_key
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.outcomes import DAYS, check_causes
 from misscvae_lite.data.patients import Roles, read_new_patients
 from misscvae_lite.data.table_file import TableFile
 from misscvae_lite.model.base import SurvivalEstimator
+from misscvae_lite.model.swapped_codes import swapped_codes
 from misscvae_lite.remedies import Refusal
 
 
 def models_codes(path: Path, roles: Roles, model: SurvivalEstimator) -> dict[str, int]:
     """Return the `event_codes` by which to read a table. Any that the user gives come first.
 
-    Words keep the codes that they had in training. Numbers, or yes and no, could also be taken as
-    they stand. If that is another reading, it stops unless the column has the name that it had in
-    training and the model's own reading fits these people better.
+    Words that the model knows keep their meaning. Numbers, or yes and no, are read as they were in
+    training, unless there is a sign that this table codes them otherwise. Then it stops.
     """
-    meaning, codes = model.meaning_, model.meaning_.event_codes
-    if roles.event_codes or not codes:
+    if roles.event_codes:
         return roles.event_codes
-    expected = [roles.duration, roles.event]
+    expected, meaning, words = [roles.duration, roles.event], model.meaning_, _words(model)
     file = TableFile(path, expected, lambda name: plain(name) == plain(roles.event), roles.sheet)
-    labels = file.as_written(roles.event)
-    found = sorted(set(map(label_key, labels.dropna().unique())))
-    if not set(found) <= codes.keys():
-        if says_what_happened(labels):
-            return {}
-        found = sorted(set(map(label_key, file.columns[roles.event].dropna().unique())))
+    labels = _found(file.as_written(roles.event))
+    if set(labels) <= words.keys():
+        return {label: words[label] for label in labels}
+    if says_what_happened(file.as_written(roles.event)):
+        return {}
+    codes, found = meaning.event_codes, _found(file.columns[roles.event])
     as_they_stand = {x: ANSWERS[x] for x in found if x in ANSWERS}
     as_they_stand |= {x: int(x) for x in found if x.isdigit()}
-    as_in_training = {x: codes.get(x, codes.get(str(n), n)) for x, n in as_they_stand.items()}
-    if as_in_training == as_they_stand:
-        return codes | as_they_stand
+    if len(as_they_stand) < len(found):
+        return words if codes else {}  # reading the table then names the word that is unknown
 
-    if 1 not in as_in_training.values():
-        raise Refusal(
-            lambda say: (
-                f"{path}: column {roles.event!r}, read as it was in training, holds no outcome, "
-                "but only censoring or competing events. If here 0 is censoring and 1 the "
-                f"outcome, {say.recoding(as_they_stand)}. Code any competing events too."
-            )
-        )
-    if plain(roles.event) != plain(meaning.event):
-        doubt = f"the model's column {meaning.event!r} was recoded, and this one has another name"
-    elif _fit_of(as_they_stand, path, roles, model) > _fit_of(codes, path, roles, model):
-        doubt = "it was recoded in training, but here it fits the model better as it stands"
-    else:
-        return codes
-    raise Refusal(
-        lambda say: (
-            f"{path}: column {roles.event!r} can be read in two ways: {doubt}. If it is coded as "
-            f"in training, {say.recoding(as_in_training)}. If 0 is censoring and 1 the outcome, "
-            f"{say.recoding(as_they_stand)}."
-        )
-    )
+    read: dict[str, Any] = as_they_stand
+    if any(value.isdigit() and int(value) != code for value, code in codes.items()):
+        read = {x: codes.get(x, codes.get(str(n), "?")) for x, n in as_they_stand.items()}
+    value_labels = file.value_labels.get(roles.event, {})
+    said = {label_key(x): words.get(label_key(text)) for x, text in value_labels.items()}
+    if any(code == "?" or said.get(x) not in (None, code) for x, code in read.items()):
+        raise _doubt(path, roles, "is not coded as the model's was", dict.fromkeys(read, "?"))
+    if read != as_they_stand and 1 not in read.values():
+        doubt = "holds no outcome if it is read as in training, but only competing events or none"
+        raise _doubt(path, roles, doubt, as_they_stand)
+    if read != as_they_stand and plain(roles.event) != plain(meaning.event):
+        doubt = f"can be read in two ways, as the model's column {meaning.event!r} was recoded"
+        raise _doubt(path, roles, doubt, read, as_they_stand)
+    if pair := _swapped(read, path, roles, model):
+        other = {x: {pair[0]: pair[1], pair[1]: pair[0]}.get(n, n) for x, n in read.items()}
+        doubt = "can be read in two ways, and fits the model better if two codes change places"
+        raise _doubt(path, roles, doubt, read, other)
+    return read if codes else {}
 
 
-def _fit_of(codes: dict[str, int], path: Path, roles: Roles, model: SurvivalEstimator) -> float:
-    """The mean log-likelihood of a table that is read by these codes, if it can be.
+def _found(column: pd.Series) -> list[str]:
+    return sorted(set(map(label_key, column.dropna().unique())))
 
-    Censoring has a density too, at a constant rate. Without it, whichever reading has fewer events
-    would win wherever a unit of time is short.
-    """
+
+def _words(model: SurvivalEstimator) -> dict[str, int]:
+    """The code of each word that the model knows for censoring or for one of its causes."""
+    meaning, causes = model.meaning_, range(1, model.n_causes_ + 1)
+    words = {word: 0 for word, code in STATES.items() if code == 0}
+    words |= {label_key(meaning.cause(code)): code for code in causes}
+    words |= {label_key(name): code for code, name in enumerate(meaning.named_causes, start=1)}
+    own = meaning.event_codes or {str(code): code for code in [0, *causes]}
+    words |= {label_key(meaning.level(meaning.event, value)): code for value, code in own.items()}
+    words |= meaning.event_codes
+    return {word: code for word, code in words.items() if not (word.isdigit() or word in ANSWERS)}
+
+
+def _swapped(
+    codes: dict[str, int], path: Path, roles: Roles, model: SurvivalEstimator
+) -> tuple[int, int] | None:
     meaning = model.meaning_
     with suppress(ValueError):  # any fault of the table itself is reported when it is read for use
         coded = roles.model_copy(update={"event_codes": codes})
@@ -76,8 +85,15 @@ def _fit_of(codes: dict[str, int], path: Path, roles: Roles, model: SurvivalEsti
         check_causes(y["event"], roles.event, meaning.causes)
         if theirs.time_unit and meaning.time_unit:
             y["duration"] *= DAYS[theirs.time_unit] / DAYS[meaning.time_unit]
-        followed = y["duration"].clip(upper=model.max_time_).mean()
-        censored = ((y["event"] == 0) & (y["duration"] <= model.max_time_)).mean()
-        of_censoring = float(xlogy(censored, censored / followed) - censored)
-        return model.trusting(*model.feature_names_in_).score(X.loc[y.index], y) + of_censoring
-    return -float("inf")
+        return swapped_codes(model, X.loc[y.index], y)
+    return None
+
+
+def _doubt(path: Path, roles: Roles, doubt: str, *readings: dict[str, Any]) -> Refusal:
+    return Refusal(
+        lambda say: (
+            f"{path}: column {roles.event!r} {doubt}. Say which value is censoring (0), the "
+            "outcome (1) and any competing event (2 and up): "
+            f"{', or '.join(map(say.recoding, readings))}."
+        )
+    )

@@ -1,0 +1,55 @@
+"""Whether two of a table's event codes seem to have changed places, by what a model predicts."""
+
+from itertools import combinations
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from misscvae_lite import metrics
+
+if TYPE_CHECKING:
+    from .base import SurvivalEstimator
+
+SAMPLE = 3000  # rows, in which a swap is plain
+CLEAR_GAIN, ERRORS = 0.05, 3  # in the C statistic, and its standard errors above chance
+CLEAR_EVIDENCE = 10  # in the log-likelihood
+
+
+def swapped_codes(
+    model: "SurvivalEstimator", X: pd.DataFrame, y: pd.DataFrame
+) -> tuple[int, int] | None:
+    """Return two event codes whose exchange makes the outcomes fit the model clearly better.
+
+    Whether censoring and a cause were exchanged is judged by how the model ranks people, so a site
+    with a higher or lower risk passes. Two causes may rank people alike, so the likelihood judges.
+    """
+    rows = np.random.default_rng(0).permutation(len(y))[:SAMPLE]
+    model, X, y = model.trusting(*model.feature_names_in_), X.iloc[rows], y.iloc[rows]
+    for first, second in combinations(range(model.n_causes_ + 1), 2):
+        other = y.assign(event=y["event"].replace({first: second, second: first}))
+        if first == 0:
+            is_swapped = _ranks_better(model, X, y, other, cause=second)
+        else:
+            is_swapped = len(y) * (model.score(X, other) - model.score(X, y)) > CLEAR_EVIDENCE
+        if is_swapped:
+            return first, second
+    return None
+
+
+def _ranks_better(
+    model: "SurvivalEstimator", X: pd.DataFrame, y: pd.DataFrame, other: pd.DataFrame, cause: int
+) -> bool:
+    horizon = min(model.max_time_, float(y["duration"].max()))
+    risk = model.predict_table(X, [horizon], cause)[f"risk_{horizon}"].to_numpy()
+    scored = ~np.isnan(risk)
+
+    def c_statistic(outcomes: pd.DataFrame) -> tuple[float, float]:
+        duration, had = outcomes["duration"][scored], outcomes["event"][scored] == cause
+        if not (had & (duration < horizon)).any():
+            return 0.5, np.inf
+        c = metrics.harrell_c(risk[scored], duration, had.astype(int), horizon)
+        return c.value, c.error
+
+    (given, _), (exchanged, error) = c_statistic(y), c_statistic(other)
+    return bool(exchanged > max(given + CLEAR_GAIN, 0.5 + ERRORS * error))
