@@ -137,6 +137,7 @@ def build_parser() -> argparse.ArgumentParser:
         "--recalibrate", type=Path, metavar="FOLDER", help="also save a recalibrated copy here"
     )
     validate.add_argument("--update", type=Path, metavar="FOLDER", help="or an updated copy")
+    validate.add_argument("--refit", type=Path, metavar="FOLDER", help="or a new model")
 
     return parser
 
@@ -208,7 +209,8 @@ def _new(args: argparse.Namespace) -> None:
 def _validate(args: argparse.Namespace) -> None:
     from misscvae_lite.report.validate import validate_model
 
-    print(f"Wrote {validate_model(args.folder, args.study, args.recalibrate, args.update)}")
+    copies = args.recalibrate, args.update, args.refit
+    print(f"Wrote {validate_model(args.folder, args.study, *copies)}")
 
 
 def _cohort(args: argparse.Namespace) -> None:

@@ -231,12 +231,13 @@ claim(
     and fresh.max() < 0
     and gap.idxmax() == "SUPPORT"
     and against.loc["SUPPORT", "Better rival"] == "Boosted trees (LightGBM)"
-    and against.loc["SUPPORT", "Lower"] > 0
+    and gap["SUPPORT"] > 0
     and gap.idxmin() == "PBC",
     f"""In the five cohorts that were never tuned on, our default's IBS is {-fresh.max():.1f}% to
     {-fresh.min():.1f}% lower, and {-fresh.mean():.1f}% on average. Over all eleven outcomes the
     average is {-gap.mean():.1f}%, but much of that is PBC, which is small and was tuned on. **In
-    SUPPORT the trees are better**, by {gap["SUPPORT"]:.1f}%.""",
+    SUPPORT the trees are ahead**, by {gap["SUPPORT"]:.1f}% (95% interval
+    {against.loc["SUPPORT", "Lower"]:z.1f}% to {against.loc["SUPPORT", "Upper"]:.1f}%).""",
 )
 
 # %% tags=["prose"]

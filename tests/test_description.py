@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -320,3 +321,34 @@ def test_eligibility_is_read_by_the_names_of_levels():
     Path("d.csv").write_text("\n".join(["name,levels,eligible", *rows]))
     found = read_dictionary("d.csv")
     assert (found.eligible, found.without) == ({"sex": ["2"], "cancer": ["2"]}, ["gout"])
+
+
+@pytest.mark.parametrize(
+    ("theirs", "is_the_same"),
+    [
+        (Meaning(causes=["stroke"]), False),
+        (Meaning(titles={"event": "Stroke"}), False),
+        (Meaning(levels={"event": {"1": "Dead"}}), False),
+        (Meaning(causes=["Relapse"]), True),
+        (Meaning(), True),
+    ],
+)
+def test_an_outcome_that_a_dictionary_names_is_compared_too(theirs, is_the_same):
+    model = load_model("described")
+    with nullcontext() if is_the_same else pytest.raises(ValueError, match="predicts 'relapse'"):
+        model.update(X.assign(stroke=0), Y, theirs)
+
+
+def test_a_refit_keeps_what_the_validation_took_from_the_model(tmp_path, no_kernels):
+    shutil.copy("flipped/local.csv", tmp_path)
+    data = (
+        "format: table, path: local.csv, id: patid, duration: days, event: status, time_unit: days"
+    )
+    (tmp_path / "study.yml").write_text(
+        f"data: {{{data}}}\nanalysis: {{horizons: [5 years], folds: 2}}"
+    )
+    assert run(f"validate m_flipped {tmp_path.as_posix()}/study.yml --refit refitted") == 0
+    local = pd.read_csv("flipped/local.csv")
+    y = pd.DataFrame({"duration": local["days"], "event": 1 - local["status"]})
+    own = MissCVAE(verbose=False).fit(local[X.columns], y)
+    np.testing.assert_allclose(load_model("refitted").predict(X), own.predict(X), atol=1e-6)

@@ -139,7 +139,7 @@ def _dated_cohort(
         notes=notes + on_lists + on_conditions + on_practices + on_labels + _notes(db, study),
         synthetic=source.synthetic,
     )
-    return derived.complete(cohort, study, own, derived.sexes(db), ever)
+    return derived.complete(cohort, study, own, derived.sexes(db), source)
 
 
 def _members(db: duckdb.DuckDBPyConnection, source: Source) -> pd.DataFrame:

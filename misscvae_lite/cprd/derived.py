@@ -10,6 +10,7 @@ from misscvae_lite.cprd import cleaning, joined
 from misscvae_lite.cprd.cohort import Cohort
 from misscvae_lite.cprd.definitions import spelling
 from misscvae_lite.cprd.description import describe
+from misscvae_lite.cprd.readers import Source
 from misscvae_lite.cprd.study import Study
 from misscvae_lite.data import formulas
 from misscvae_lite.data.dictionary import described, read_dictionary
@@ -43,12 +44,9 @@ def with_formulas(
 
 
 def complete(
-    cohort: Cohort, study: Study, own: joined.Tables, sexes: list[str], ever: Collection[str] = ()
+    cohort: Cohort, study: Study, own: joined.Tables, sexes: list[str], source: Source | None = None
 ) -> Cohort:
-    """Add joined columns and formulas to a cohort, and say what its predictors mean.
-
-    `ever` lists the treatments of which only the first date is known.
-    """
+    """Add joined columns and formulas to a cohort, and say what its predictors mean."""
     extra, notes = joined.columns(own, cohort.table[cohort.id])
     _check_new(study, "joined", list(extra.columns), cohort.table)
     table = cohort.table.join(extra) if own else cohort.table
@@ -90,7 +88,7 @@ def complete(
         labels=labels,
     )
     with in_file(study.dictionary or study.file):
-        known = describe(study, described(known, dictionary, table), table, ever)
+        known = describe(study, described(known, dictionary, table), table, source)
     return dataclasses.replace(
         cohort,
         table=table[[*table.columns.drop(last), *last]],

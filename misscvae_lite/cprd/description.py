@@ -1,13 +1,13 @@
 """A study's rules in words, for readers of its report and users of its model."""
 
 import datetime
-from collections.abc import Collection
 from dataclasses import replace
 
 import pandas as pd
 
 from misscvae_lite.cprd.definitions import spelling
-from misscvae_lite.cprd.readers.table import Table
+from misscvae_lite.cprd.predictors import ever_treated
+from misscvae_lite.cprd.readers import Source
 from misscvae_lite.cprd.sections import DEATH
 from misscvae_lite.cprd.study import Study
 from misscvae_lite.data.meaning import Meaning
@@ -32,18 +32,19 @@ FROM_RECORDS = {
     "ethnicity": "The group that was most often recorded by the index date.",
     "smoking": "The last status recorded by the index date.",
 }
+OWN = "a coded record of it"
 EVER = 36_500  # days; a window that opens earlier has no start to speak of
 
 
-def describe(study: Study, known: Meaning, table: pd.DataFrame, ever: Collection[str]) -> Meaning:
+def describe(study: Study, known: Meaning, table: pd.DataFrame, source: Source | None) -> Meaning:
     """Add to what is known of a cohort all that its study's rules say.
 
-    `known` has the titles to use, and its own words stand. `ever` lists the treatments of which
-    only the first date is known.
+    `known` has the titles to use, and its own words stand. A table has no `source`.
     """
     known = _with_people(study, known, table)
-    if isinstance(study.data, Table):
+    if source is None:
         return known
+    ever = ever_treated(study, source.first_dates)
     assert study.outcome
     chosen, flags = study.predictors, [*study.predictors.history, *study.predictors.treatments]
     titles, levels = {}, dict.fromkeys([*flags, *known.histories], NO_OR_YES)
@@ -75,7 +76,7 @@ def describe(study: Study, known: Meaning, table: pd.DataFrame, ever: Collection
         levels=levels | known.levels,
         units={"age": "years"} | known.units,
         start=known.start or _start(study, known),
-        censoring=[*_censoring(study, known), *known.censoring],
+        censoring=[*_censoring(study, known, source), *known.censoring],
     )
 
 
@@ -104,7 +105,9 @@ def _with_people(study: Study, known: Meaning, table: pd.DataFrame) -> Meaning:
     if cohort.registered_days:
         included.append(f"They had been registered for at least {_span(cohort.registered_days)}")
     if (period := cohort.study_period) and not (cohort.index and cohort.index.date):
-        included.append(f"Their index dates lay between {_date(period[0])} and {_date(period[1])}")
+        included.append(
+            f"Their index dates had to lie between {_date(period[0])} and {_date(period[1])}"
+        )
     if cohort.regions:
         included.append(f"They were from {listed(cohort.regions, 'or')}")
     if cohort.exclude_practices:
@@ -154,7 +157,7 @@ def _window(opens: int, closes: int) -> str:
 def _defined(study: Study, known: Meaning, name: str) -> str:
     """A sentence on how a condition is found, with a space before it. A codelist needs none."""
     condition = spelling(name, study.conditions)
-    if not condition or (rule := _rule(study, known, condition)) == "a record":
+    if not condition or (rule := _rule(study, known, condition)) == OWN:
         return ""
     return f" Defined as {rule}."
 
@@ -167,7 +170,7 @@ def _rule(study: Study, known: Meaning, name: str) -> str:
         ways.append(f"{known.phrase(test)} {listed(limits)} {known.units.get(test, '')}".strip())
     for part in [] if condition.thresholds else study.parts(name):
         if spelling(part, [name]):
-            ways.append("a record")
+            ways.append(OWN)
         elif other := spelling(part, study.conditions):
             ways.append(_rule(study, known, other))
         else:
@@ -176,7 +179,7 @@ def _rule(study: Study, known: Meaning, name: str) -> str:
     if (condition.times or 1) > 1:
         text += f" on at least {condition.times} days in all"
     if condition.confirmed_after_days:
-        text += f", confirmed at least {_span(condition.confirmed_after_days)} later"
+        text += f" on two days at least {_span(condition.confirmed_after_days)} apart"
     if condition.family_history == "only":
         text += " about a relative"
     elif condition.family_history:
@@ -195,7 +198,7 @@ def _start(study: Study, known: Meaning) -> str:
         )
     else:
         day = {
-            "entry": "the first day on which each person's records could be used",
+            "entry": "the first day of the study on which each person had enough records",
             "eligible": "the first day on which each person was eligible",
             "supplied": "a day that was supplied for each person",
             None: "a day drawn at random for each person",
@@ -204,11 +207,14 @@ def _start(study: Study, known: Meaning) -> str:
     return f"Risks run from {runs}, which in the study was {day}"
 
 
-def _censoring(study: Study, known: Meaning) -> list[str]:
+def _censoring(study: Study, known: Meaning, source: Source) -> list[str]:
     assert study.outcome
     ends = [f"a first record of {known.phrase(name)}" for name in study.outcome.censors]
     ends += [DEATH] * (not study.outcome.death_code)
     ends.append("the end of the person's records")
-    if period := study.cohort.study_period:
-        ends.append(f"the end of the study on {_date(period[1])}")
+    last_day = study.cohort.study_period[1] if study.cohort.study_period else None
+    if source.end and (not last_day or source.end < last_day):
+        ends.append(f"the end of the linked data on {_date(source.end)}")
+    elif last_day:
+        ends.append(f"the end of the study on {_date(last_day)}")
     return ends

@@ -1,5 +1,6 @@
 """Whether another cohort's outcomes mean what a model's did. Updating and validating both ask."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -70,10 +71,11 @@ def _shared_causes(
     model: Meaning, n_causes: int, cohort: Meaning, event: NDArray[np.int64], same_outcome: bool
 ) -> int:
     theirs, ours = model.named_causes, cohort.named_causes
-    if theirs and ours and _parts(theirs[0]) != _parts(ours[0]) and not same_outcome:
+    if not (same_outcome or _may_be_one_outcome(model, cohort)):
+        predicted, observed = ([*side.named_causes, side.cause(1)][0] for side in (model, cohort))
         raise Refusal(
             lambda say: (
-                f"The model predicts '{theirs[0]}', but this cohort's outcome is '{ours[0]}'. "
+                f"The model predicts '{predicted}', but this cohort's outcome is '{observed}'. "
                 f"Make the model's outcome event 1 or, if the two are the same, {say.same_outcome}."
             )
         )
@@ -93,6 +95,16 @@ def _shared_causes(
     else:  # a cause that never occurs here may have been censored, or given another's code
         alike = found == competing
     return n_causes if alike or (same_outcome and found <= competing) else 1
+
+
+def _may_be_one_outcome(model: Meaning, cohort: Meaning) -> bool:
+    """Whether two outcomes share a name or a label, or nothing says what one of them is."""
+    if not (model.names_its_outcome and cohort.names_its_outcome):
+        return True
+    theirs, ours = ([side.cause(1), *side.named_causes[:1]] for side in (model, cohort))
+    if ["death"] in (theirs, ours):  # a level called Dead does not say of what
+        return all(re.search("death|dead|died|mortal", " ".join(x), re.I) for x in (theirs, ours))
+    return any(_parts(name) == _parts(other) for name in theirs for other in ours)
 
 
 def _parts(cause: str) -> set[str]:

@@ -108,6 +108,11 @@ class Meaning:
         return [] if all(re.fullmatch(r"event \d+", name) for name in self.causes) else self.causes
 
     @property
+    def names_its_outcome(self) -> bool:
+        """Whether anything says what the outcome is, but the name of its column."""
+        return not self.cause(1).startswith("the event")
+
+    @property
     def histories(self) -> list[str]:
         """The yes-or-no columns that say whether someone is eligible, if a table has them."""
         return [*self.without, *self.requires]

@@ -55,7 +55,9 @@ def predictors(study: Workspace) -> Table:
         text = " ".join(filter(None, said))
         rows.append({"Predictor": known.title(name), "Column": name, "Definition": text})
     rows = rows if any(row["Definition"] for row in rows) else []
-    caption = f"{known.start or 'What each predictor means'}".rstrip(".") + "."
+    caption = "What each predictor means."
+    if known.start:
+        caption += f" Start of follow-up: {known.account()['Start of follow-up']}"
     return Table("predictors", "How the predictors were defined", caption, rows)
 
 

@@ -22,6 +22,10 @@ _ADVICE = {
     "update": "Update it with this cohort's outcomes before use.",
     "refit": "Refit: develop a new model in this cohort.",
 }
+_DEVELOP = (
+    "To develop a new model, run `misscvae run STUDY.yml`, whose file must itself give the event "
+    "codes and say who is eligible."
+)
 CHANCE = 0.55  # a C statistic under this is too near a coin's for any remedy to count as working
 
 
@@ -47,7 +51,7 @@ def advice(study: Workspace, advised: str, evidence: Evidence) -> str:
     if study.same_people:
         return "Validate it in other people. It seems to have seen the outcomes of these."
     if (c := evidence.overall[advised]["Uno's C"]).value < CHANCE:
-        parts = [_nothing_works(advised, c), *_not_tried(study), _how(study, "refit", evidence)]
+        parts = [_nothing_works(advised, c), *_not_tried(study), _DEVELOP]
     else:
         parts = [_ADVICE[advised], *_gain(study, advised, evidence), *_rivals(advised, evidence)]
         parts += [*_calibration(advised, evidence), *_not_tried(study)]
@@ -132,10 +136,10 @@ def _not_tried(study: Workspace) -> list[str]:
 
 
 def _how(study: Workspace, remedy: str, evidence: Evidence) -> str:
-    if remedy == "refit":
-        return "To develop a new model, run `misscvae run STUDY.yml`."
     if study.validated:
         return f"To save that model, run `misscvae validate MODEL STUDY.yml --{remedy} FOLDER`."
+    if remedy == "refit":
+        return _DEVELOP
     intercept, slope = (_bare(evidence.line[name]) for name in ("Intercept", "Logistic slope"))
     text = "No model is saved, so work out the new risks"
     formula = words(text + ": logit(new risk) = {} + {} × logit(risk).", intercept, slope)

@@ -162,8 +162,11 @@ class Rules:
         counts = counts[counts > 0]
         levels, ordered = in_order(values) if named else (list(counts.index), False)
         names: dict[object, str] = {}
+        called = {level: self.meaning.level(str(values.name), level) for level in levels}
+        if set(called.values()) == {"0", "1"}:
+            called = {level: "Yes" if text == "1" else "No" for level, text in called.items()}
         for place, level in enumerate(levels, start=1):
-            shown = self.meaning.level(str(values.name), level) if named else f"Category {place}"
+            shown = called[level] if named else f"Category {place}"
             if not named and len(levels) > FEW_VALUES:
                 shown = UNNAMED
             elif counts[level] < self.least:  # in a scale, it keeps its place among the others
@@ -172,7 +175,7 @@ class Rules:
         labels = values.astype(object).map(names).fillna(NOT_RECORDED)
         twins = dict.fromkeys(sorted(names.values(), key=RARE.__eq__), "")
         for level, shown in names.items():
-            twins[shown] += ", " * bool(twins[shown]) + self.meaning.level(str(values.name), level)
+            twins[shown] += ", " * bool(twins[shown]) + called[level]
         order = [Text(shown, twin[:2000]) for shown, twin in twins.items()] + [NOT_RECORDED]
         kind = pd.CategoricalDtype(pd.Index(list(dict.fromkeys(order)), dtype=object), ordered)
         return pool(labels.astype(kind), self.least)

@@ -18,6 +18,7 @@ def validate_model(
     study_file: str | os.PathLike[str],
     recalibrate: str | os.PathLike[str] | None = None,
     update: str | os.PathLike[str] | None = None,
+    refit: str | os.PathLike[str] | None = None,
 ) -> Path:
     """Validate a saved model, which is left as it is, and return the path of the report.
 
@@ -27,9 +28,10 @@ def validate_model(
         model_folder: With None, only the study's columns of existing risks are scored.
         recalibrate: A folder for a copy of the model, recalibrated at the last horizon.
         update: A folder for a copy of the model, updated with everyone's outcomes.
+        refit: A folder for a new model of the same predictors, fitted to the people who are scored.
     """
     model, file = model_folder and Path(model_folder).resolve(), Path(study_file).resolve()
-    wanted = {"--recalibrate": recalibrate, "--update": update}
+    wanted = {"--recalibrate": recalibrate, "--update": update, "--refit": refit}
     copies = {option: Path(folder).resolve() for option, folder in wanted.items() if folder}
     if model:
         load_model(model)  # a wrong folder is named before a cohort is built
@@ -42,10 +44,11 @@ def validate_model(
             print(
                 f"Note: Testing habits differ from training for: {'; '.join(study.other_habits)}."
             )
-        changed = {}
+        makers = [study.recalibrated, study.updated, study.refitted]
+        make, changed = dict(zip(wanted, makers, strict=True)), {}
         for option, folder in copies.items():
             with in_file(option):
-                changed[folder] = study.updated() if option == "--update" else study.recalibrated()
+                changed[folder] = make[option]()
         notebook, *others = map(read_notebook, TEMPLATES[:3])  # the last is for a new model
         for cell in (cell for other in others for cell in other.cells):
             notebook.cells += [cell] * ("parameters" not in cell.metadata.get("tags", []))
@@ -55,7 +58,8 @@ def validate_model(
                 print(f"Advice for {output['caption']}")
     for folder, copy in changed.items():
         copy.save(folder)
-        print(f"Saved a copy, {copy.changes_[-1]}, in {folder}")
+        what = f"a copy, {copy.changes_[-1]}," if copy.changes_ else "a new model"
+        print(f"Saved {what} in {folder}")
     return report
 
 
@@ -70,7 +74,7 @@ def _check_places(model: Path, file: Path, copies: dict[str, Path]) -> None:
             "of its own, outside release/."
         )
     if len(set(copies.values())) < len(copies):
-        raise ValueError("--recalibrate and --update name one folder. Give each its own.")
+        raise ValueError(f"Two of {', '.join(copies)} name one folder. Give each its own.")
     for option, copy in copies.items():
         if any(map(copy.is_relative_to, [model, *releases])):
             raise ValueError(

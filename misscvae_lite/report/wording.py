@@ -46,7 +46,9 @@ def worst_calibration(checks: list[tuple[str, Any]]) -> str:
     ratios = [(where, row["O/E"]) for where, row in checks if math.isfinite(row["O/E"].low)]
     if found := worst(ratios):
         where, cell = found
-        text += words("The worst is {}, where observed over expected risk is {}", where, cell)
+        text += words(
+            "Calibration is worst {}, where observed over expected risk is {}", where, cell
+        )
         if off := sum(is_off(ratio) for _, ratio in ratios):
             text += f": the risks there are too {'low' if cell.value > 1 else 'high'}. The ratio "
             text += f"differs from 1 in {off} of {len(ratios)} checks; 1 in 20 would by chance."

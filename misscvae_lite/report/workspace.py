@@ -24,6 +24,7 @@ from misscvae_lite.report.pooling import pool
 from misscvae_lite.study.cohorts import printable
 from misscvae_lite.study.design import Design
 from misscvae_lite.study.predictions import AtHorizon
+from misscvae_lite.study.runs import places
 
 Released = TypeVar("Released", bound=Finding | Table | Figure)
 
@@ -141,7 +142,8 @@ class Workspace(Design):
             export_model(model, times, self.outputs / "export" / name)
         except ValueError as error:
             return f"{label} was not exported. {error}"
-        return f"{label} is exported in full, in the folder {name} beside this release."
+        folder = f"{places(self.definition.file)[1].name}-export/{name}"
+        return f"{label} is exported in full, in the folder {folder} beside this release."
 
     def released(self, exact: bool = False) -> list[dict[str, Any]]:
         """Return what has been released in this run, in order, or else its exact twins."""

@@ -132,6 +132,10 @@ def printable(cohort: Cohort, definition: Study, analysis: Analysis) -> frozense
     source = "analysis.print_labels: the cohort"
     names = [find_column(name, table.columns, source) for name in analysis.print_labels]
     names += [*chosen.measurements, *chosen.derived]
+    limited = [name for name, rule in cohort.known.eligible.items() if not isinstance(rule[0], str)]
+    names += [
+        name for name in table.select_dtypes("number").columns if name in [*cohort.units, *limited]
+    ]
     if not isinstance(definition.data, Table):
         names += ["age", "sex", "ethnicity", "smoking", "deprivation"]
     if cohort.region and table[cohort.region].nunique() <= FEW_VALUES:

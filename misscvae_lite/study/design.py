@@ -272,13 +272,17 @@ class Design:
     def _tried(self) -> dict[str, Curves]:
         return self._stored("remedies", self._try_remedies)
 
-    def _try_remedies(self) -> dict[str, Curves]:
-        cohort, external, at = self.cohort, self._external, self._as_it_came()
-        if external:
+    def _refitter(self) -> Fitter:
+        """A new model has the predictors of the one that is validated, or else the study's."""
+        cohort = self.cohort
+        if self._external:
             cohort = cohorts.only_predictors(cohort, list(self.validated.feature_names_in_))
+        return Fitter(cohort, self.analysis, self._fitter.folder)
+
+    def _try_remedies(self) -> dict[str, Curves]:
+        external, at = self._external, self._as_it_came()
         times = self.main.times if external else np.array([at.horizon.time])
-        fitter = Fitter(cohort, self.analysis, self._fitter.folder)
-        remedies = Remedies(at, times, self.remedy_setting.folds, external, fitter)
+        remedies = Remedies(at, times, self.remedy_setting.folds, external, self._refitter())
         found = {remedy: remedies.held_out(remedy) for remedy in REMEDIES}
         if not external:  # a new model is judged on the people who have a risk in the column
             for values in (values for values, _ in found.values() if values.size):
@@ -368,6 +372,11 @@ class Design:
     def updated(self) -> Any:
         """Return the saved model that is being validated, updated with everyone's outcomes."""
         return self._saved().updated()
+
+    def refitted(self) -> Any:
+        """Return a new model of the people, outcome and predictors of a validation."""
+        self._saved()
+        return self._refitter().whole(JUDGED)
 
     def stability(self) -> tuple[pd.Series, pd.DataFrame]:
         """Return everyone's risk at the main horizon from the final model, and from each refit.

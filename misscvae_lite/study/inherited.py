@@ -83,15 +83,10 @@ def described(known: Meaning, model: Meaning, n_causes: int, checked: Collection
     if not known.requires and set(model.requires) <= set(checked):
         parts |= {"requires": model.requires, "at_least": model.at_least}
     parts["known_at_start"] = [*known.known_at_start, *model.known_at_start]
-    if _is_unnamed(known) and not _is_unnamed(model):
+    if model.names_its_outcome and not known.names_its_outcome:
         names = model.named_causes or [model.cause(code) for code in range(1, n_causes + 1)]
         parts["causes"] = [*names[:n_causes], *known.causes[n_causes:]]
     return replace(known, **parts)
-
-
-def _is_unnamed(meaning: Meaning) -> bool:
-    """Whether nothing says what the outcome is, but the name of its column."""
-    return meaning.cause(1).startswith("the event")
 
 
 def _in_both(ours: Mapping[str, list[Any]], theirs: Mapping[str, list[Any]]) -> dict[str, Any]:

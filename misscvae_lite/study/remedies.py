@@ -91,7 +91,10 @@ class Remedies:
         except ValueError as error:  # whose message may hold counts
             reason = "the update stops on these outcomes. `--update` says why."
             if "The model expects" in str(error):
-                reason = f"the events are over {MAX_RATIO} times as many, or as few, as expected."
+                reason = (
+                    f"the events are over {MAX_RATIO} times as many, or as few, as expected. Check "
+                    "the time unit and the event codes before you act on this advice."
+                )
             raise Impossible(reason) from None
         return self.external.predict(model, test, self.times)
 

@@ -78,7 +78,8 @@ if left_out := len(cohort) - len(everyone.people):
 missing = groups.missing_tests(study.cohort, rules)  # True where a person lacks a test
 if missing.size:
     text += words(
-        " People who lack a test: {}.", rules.share(missing.any(axis=1).sum(), len(cohort))
+        " People who lack at least one test: {}.",
+        rules.share(missing.any(axis=1).sum(), len(cohort)),
     )
 study.release(Finding("Cohort", text, leads=True))
 

@@ -41,6 +41,7 @@ def test_a_model_states_and_keeps_its_studys_exclusions(build):
     account = model.meaning_.account()
     assert "statin treatment or cardiovascular disease" in account["Excluded"]
     assert account["Censoring"].startswith("A first record of statin treatment")
+    assert account["Censoring"].endswith("the end of the linked data on 31 March 2021.")
     rule = model.meaning_.help["antihypertensive"]
     assert "in the 28 days up to the index date" in rule and "at least 2 days" in rule
     risks = model.predict_table(some[:3].assign(cvd=[0, 1, 0], statin=[0, 0, 1]), [365])

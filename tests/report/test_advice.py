@@ -72,7 +72,7 @@ def assert_quotes_the_tables(made):
     [
         ("same", "Use it as it is", "No remedy gains enough"),
         ("doubled", "Recalibrate", "misscvae validate MODEL STUDY.yml --recalibrate FOLDER"),
-        ("curved", "Refit", "misscvae run STUDY.yml"),
+        ("curved", "Refit", "--refit FOLDER"),
     ],
 )
 def test_the_advice_is_the_remedy_that_works(
