@@ -68,6 +68,12 @@ terminal.show(mine, "data")
 # [From files to a cohort](22_files_to_cohort.ipynb) explains them, and [the
 # reference](../book/reference/study_file.md) lists every key. Keep death as a competing event
 # unless it is the outcome, and leave rarely done tests in: the model is made for missing values.
+#
+# A name such as `t2d` means nothing to a reader of your report, so give each of your own a row in
+# `dictionary.csv`, the study's [data dictionary](../book/reference/description.md). Its labels go
+# into every table and into the calculator. You need not write down how each predictor was defined,
+# or who was excluded: the study puts its own rules into words, and the model keeps them.
+#
 # Let us narrow the ages, and mistype the key:
 
 # %%
