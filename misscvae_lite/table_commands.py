@@ -9,7 +9,7 @@ import pandas as pd
 
 from misscvae_lite.baselines import load_model
 from misscvae_lite.cprd import Cohort
-from misscvae_lite.data import DAYS, check_output, find_column, write_table
+from misscvae_lite.data import check_output, find_column, write_table
 from misscvae_lite.data.dictionary import described, read_dictionary
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import listed, plain
@@ -114,8 +114,7 @@ def _outcomes(meaning: Meaning, y: pd.DataFrame) -> str:
 
 
 def _cause_name(meaning: Meaning, code: int) -> str:
-    name = meaning.cause(code)
-    return "event 1" if name.startswith("the event") else name
+    return "event 1" if code == 1 and not meaning.names_its_outcome else meaning.cause(code)
 
 
 def predict_table(
@@ -207,10 +206,7 @@ def update_table(
     with in_file(path):
         updated = model.update(X, y, theirs, same_outcome)
     updated.save(out)
-    last = float(y["duration"].max())
-    if theirs.time_unit and meaning.time_unit:
-        last *= DAYS[theirs.time_unit] / DAYS[meaning.time_unit]
-    last = min(model.max_time_, last)
+    last = min(model.max_time_, float(y["duration"].max()) * meaning.per_unit(theirs))
     old, new = (each.predict_table(X, [last])[f"risk_{last}"] for each in (model, updated))
     left_out = f" It is not for the other {new.isna().sum():,}." if new.hasnans else ""
     return (

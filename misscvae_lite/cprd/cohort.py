@@ -69,9 +69,8 @@ class Cohort:
         """What the predictors and the outcome mean, for a model's `fit`."""
         known = self.known.of(self.predictors)
         named = [*self.predictors, *known.ranges, *known.missing, *known.formulas]
-        titles = dict.fromkeys(
-            named, ""
-        )  # every column is accounted for, so a fit may use only some
+        # Every column is accounted for, so a fit may use only some.
+        titles = dict.fromkeys(named, "")
         return replace(known, titles=titles | known.titles)
 
     @property

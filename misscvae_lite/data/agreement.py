@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from misscvae_lite.data.labels import label_key
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import listed, plain
-from misscvae_lite.data.outcomes import DAYS, check_causes
+from misscvae_lite.data.outcomes import check_causes
 from misscvae_lite.data.units import unit_key
 from misscvae_lite.remedies import Refusal
 
@@ -56,7 +56,7 @@ def agree(
                 f"The model has no time unit, so {cohort.time_unit} cannot be converted to it. "
                 "Give the durations in the unit of its training, and name none."
             )
-        per_unit = DAYS[str(cohort.time_unit)] / DAYS[model.time_unit]
+        per_unit = model.per_unit(cohort)
         notes.append(f"The model's times are in {model.time_unit}, and were converted.")
     if n_causes == 1 and event.max(initial=0) > 1:
         notes.append(

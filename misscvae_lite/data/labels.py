@@ -14,6 +14,11 @@ Values = pd.Series | NDArray  # a column
 YES, NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")  # as `label_key` writes them
 
 
+def spelled(level: object) -> str:
+    """Write a level as a reader should see it, so that 2.0 is "2"."""
+    return f"{level:.15g}" if isinstance(level, float) else str(level)
+
+
 def _tidy(value: object) -> str:
     """Write a value as text without what can never matter: padding, and a whole number's `.0`."""
     text = " ".join(unicodedata.normalize("NFC", str(value)).split())
@@ -77,8 +82,8 @@ def to_labels(column: pd.Series, warn: bool = True) -> pd.Series:
                 )
         else:
             spelling |= dict.fromkeys(group, _without_zeros(group[0]) or np.nan)
-    spelled = np.array([*(spelling[label] for label in labels), np.nan], dtype=object)
-    return pd.Series(spelled[positions], column.index, dtype=object, name=column.name)
+    written = np.array([*(spelling[label] for label in labels), np.nan], dtype=object)
+    return pd.Series(written[positions], column.index, dtype=object, name=column.name)
 
 
 def match_labels(column: Values, levels: Sequence[str]) -> NDArray[np.intp]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from misscvae_lite.data import formulas
 from misscvae_lite.data.kinds import as_numbers
-from misscvae_lite.data.labels import NO, YES, label_key, match_labels
+from misscvae_lite.data.labels import NO, YES, label_key, match_labels, spelled
 from misscvae_lite.data.names import (
     capitalised,
     find_column,
@@ -157,18 +157,18 @@ class Meaning:
         present, own = set(map(plain, columns)), self._needed(columns)
         own |= {plain(name): name for name in [*self.labels, *self.ranges, *self.formulas]}
 
-        def spelled(name: str) -> str:
+        def spelling(name: str) -> str:
             is_there = plain(name) in present
             return find_column(name, columns) if is_there else own.get(plain(name), name)
 
         parts: dict[str, Any] = {}
         for part in (*RULES, *WORDS, "eligible"):
-            parts[part] = {spelled(name): fact for name, fact in getattr(self, part).items()}
+            parts[part] = {spelling(name): fact for name, fact in getattr(self, part).items()}
             if len(parts[part]) < len(getattr(self, part)):
                 raise ValueError(f"A column is named twice under `{part}`. Keep one spelling.")
         for part in ("known_at_start", "without", "requires"):
-            parts[part] = list(map(spelled, getattr(self, part)))
-        return replace(self, **parts, id=self.id and spelled(self.id))
+            parts[part] = list(map(spelling, getattr(self, part)))
+        return replace(self, **parts, id=self.id and spelling(self.id))
 
     # Words ----------------------------------------------------------------------------------------
 
@@ -186,9 +186,10 @@ class Meaning:
 
     def level(self, name: str, value: object) -> str:
         """What a reader calls one value of a column. Without a name, that is the value itself."""
-        names = {label_key(code): text for code, text in self.levels.get(name, {}).items()}
-        written = f"{value:.15g}" if isinstance(value, float) else str(value)
-        return names.get(label_key(value), written)
+        if name not in self.levels:
+            return spelled(value)
+        names = {label_key(code): text for code, text in self.levels[name].items()}
+        return names.get(label_key(value), spelled(value))
 
     def cause(self, code: int) -> str:
         """The event with this code, for the middle of a sentence."""
@@ -243,6 +244,17 @@ class Meaning:
         return {heading: " ".join(sentences) for heading, sentences in said.items() if sentences}
 
     # Rules ----------------------------------------------------------------------------------------
+
+    @property
+    def recodes_numbers(self) -> bool:
+        """Whether some number in the user's event column was given another as its code."""
+        return any(x.isdigit() and int(x) != code for x, code in self.event_codes.items())
+
+    def per_unit(self, other: "Meaning") -> float:
+        """How many of this one's units of time make one of the other's: 1 if either has none."""
+        if not (self.time_unit and other.time_unit):
+            return 1.0
+        return DAYS[other.time_unit] / DAYS[self.time_unit]
 
     def clean(self, X: pd.DataFrame) -> pd.DataFrame:
         """Return what a model learns from: no id, no codes and no implausible values."""

@@ -22,6 +22,10 @@ from .records import chunks
 LEVEL, SLOPE, INPUTS, INTERVALS = range(4)
 
 
+class TooUnlike(ValueError):
+    """There are far more events, or far fewer, than the model expects."""
+
+
 def update(hazards: Hazards, z: Tensor, t: Tensor, event: Tensor) -> None:
     """Change `hazards` in place, to suit the people with these inputs and outcomes."""
     relative = torch.cat([hazards.relative(hazards.terms(part)) for part in z.split(2048)])
@@ -67,7 +71,7 @@ def _refuse_another_outcome(rows: list[Chunk]) -> None:
     expected = float(sum(chunk.expected.sum() for chunk in rows))
     too_few = pdtr(observed, expected / MAX_RATIO) < 0.01
     if too_few or pdtrc(observed - 1, expected * MAX_RATIO) < 0.01:
-        raise ValueError(
+        raise TooUnlike(
             f"The model expects {expected:,.1f} events within its follow-up, and there are "
             f"{observed:,}. Check that the durations are in its time unit, and that the events "
             "have its codes. If they do, these people are too unlike its own: fit a new model."

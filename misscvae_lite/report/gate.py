@@ -7,10 +7,10 @@ from itertools import pairwise
 from typing import Any
 
 from misscvae_lite.cprd import Cohort
+from misscvae_lite.data.labels import spelled
 from misscvae_lite.data.names import plain, readable
 from misscvae_lite.keys import PACKAGE
 from misscvae_lite.report.disclosure import Rules
-from misscvae_lite.report.labels import spelled
 from misscvae_lite.study.proposals import may_name_someone
 
 _WORD = re.compile(r"\d+\.\d+|\w+")  # 0.000012 does not name patient 000012

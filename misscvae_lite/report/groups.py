@@ -122,8 +122,8 @@ def usual(values: pd.Series, rules: Rules) -> Any:
 
 
 def _cause_names(cohort: Cohort) -> list[str]:
-    names = [cohort.known.cause(code) for code in range(1, len(cohort.causes) + 1)]
-    return ["The outcome" if x.startswith("the event") else capitalised(x) for x in names]
+    names = [capitalised(cohort.known.cause(code)) for code in range(1, len(cohort.causes) + 1)]
+    return names if cohort.known.names_its_outcome else ["The outcome", *names[1:]]
 
 
 def endings(cohort: Cohort, rules: Rules) -> pd.Series:

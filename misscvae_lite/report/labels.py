@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from misscvae_lite.data.labels import spelled
 from misscvae_lite.study.proposals import may_name_someone
 
 _ANSWERS = "0 1 yes no y n true false positive negative unknown male female m f".split()
@@ -14,10 +15,6 @@ _ANSWERS = "0 1 yes no y n true false positive negative unknown male female m f"
 def is_a_code(values: pd.Series) -> bool:
     """Whole numbers named for a place are withheld. The report says so, and how to show them."""
     return may_name_someone(values.name) and bool((values.dropna() % 1 == 0).all())
-
-
-def spelled(level: object) -> str:
-    return f"{level:.15g}" if isinstance(level, float) else str(level)
 
 
 def in_order(values: pd.Series) -> tuple[list[Any], bool]:

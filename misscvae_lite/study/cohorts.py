@@ -84,8 +84,7 @@ def blank_outcomes(cohort: Cohort) -> list[str]:
 
 def borrowed_codes(cohort: Cohort, definition: Study) -> list[str]:
     """Say that a table's events were read by a saved model's codes, if that changed a number."""
-    codes = cohort.known.event_codes
-    recoded = any(value.isdigit() and int(value) != code for value, code in codes.items())
+    codes, recoded = cohort.known.event_codes, cohort.known.recodes_numbers
     if not recoded or not isinstance(definition.data, Table) or definition.data.event_codes:
         return []
     pairs = ", ".join(f"{value}: {code}" for value, code in sorted(codes.items()))

@@ -9,7 +9,7 @@ import pandas as pd
 from misscvae_lite.data.events import ANSWERS, STATES, says_what_happened
 from misscvae_lite.data.labels import label_key
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.outcomes import DAYS, check_causes
+from misscvae_lite.data.outcomes import check_causes
 from misscvae_lite.data.patients import Roles, read_new_patients
 from misscvae_lite.data.table_file import TableFile
 from misscvae_lite.model.base import SurvivalEstimator
@@ -27,10 +27,11 @@ def models_codes(path: Path, roles: Roles, model: SurvivalEstimator) -> dict[str
         return roles.event_codes
     expected, meaning, words = [roles.duration, roles.event], model.meaning_, _words(model)
     file = TableFile(path, expected, lambda name: plain(name) == plain(roles.event), roles.sheet)
-    labels = _found(file.as_written(roles.event))
+    written = file.as_written(roles.event)
+    labels = _found(written)
     if set(labels) <= words.keys():
         return {label: words[label] for label in labels}
-    if says_what_happened(file.as_written(roles.event)):
+    if says_what_happened(written):
         return {}
     codes, found = meaning.event_codes, _found(file.columns[roles.event])
     as_they_stand = {x: ANSWERS[x] for x in found if x in ANSWERS}
@@ -39,7 +40,7 @@ def models_codes(path: Path, roles: Roles, model: SurvivalEstimator) -> dict[str
         return words if codes else {}  # reading the table then names the word that is unknown
 
     read: dict[str, Any] = as_they_stand
-    if any(value.isdigit() and int(value) != code for value, code in codes.items()):
+    if meaning.recodes_numbers:
         read = {x: codes.get(x, codes.get(str(n), "?")) for x, n in as_they_stand.items()}
     value_labels = file.value_labels.get(roles.event, {})
     said = {label_key(x): words.get(label_key(text)) for x, text in value_labels.items()}
@@ -83,8 +84,7 @@ def _swapped(
         X, y, _, theirs, _ = read_new_patients(path, model.profile_, meaning, coded, outcomes=True)
         y = y.dropna()
         check_causes(y["event"], roles.event, meaning.causes)
-        if theirs.time_unit and meaning.time_unit:
-            y["duration"] *= DAYS[theirs.time_unit] / DAYS[meaning.time_unit]
+        y["duration"] *= meaning.per_unit(theirs)
         return swapped_codes(model, X.loc[y.index], y)
     return None
 

@@ -138,7 +138,7 @@ class External:
         return replace(
             cohort,
             table=cohort.table.rename(columns=names),
-            known=inherited.respelled(cohort.known, names),
+            known=cohort.known.respelled(names.values()),
             region=cohort.region and names.get(cohort.region, cohort.region),
             predictors=[names.get(name, name) for name in cohort.predictors],
             tests=[names.get(name, name) for name in cohort.tests],

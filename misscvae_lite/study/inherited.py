@@ -51,16 +51,6 @@ def read_as_trained(study: Study, model: SurvivalEstimator) -> Study:
     return study.model_copy(update={"data": data.model_copy(update=changes)})
 
 
-def respelled(known: Meaning, names: Mapping[str, str]) -> Meaning:
-    """Return a description with some of its columns renamed."""
-    parts: dict[str, Any] = {
-        part: {names.get(name, name): fact for name, fact in getattr(known, part).items()}
-        for part in (*RULES, *WORDS, "eligible")
-    }
-    vouched = [names.get(name, name) for name in known.known_at_start]
-    return replace(known, **parts, known_at_start=vouched)
-
-
 def described(known: Meaning, model: Meaning, n_causes: int, checked: Collection[str]) -> Meaning:
     """Fill in a cohort's description from a model's, wherever the study is silent.
 

@@ -11,6 +11,7 @@ from misscvae_lite import metrics
 from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.model.constants import MAX_RATIO
+from misscvae_lite.model.updating import TooUnlike
 from misscvae_lite.study.external import External
 from misscvae_lite.study.fitting import Curves, Fitter, Times
 from misscvae_lite.study.predictions import AtHorizon
@@ -88,14 +89,13 @@ class Remedies:
         self._learners(train, FEWEST)
         try:
             model: Any = self.external.updated(train)
-        except ValueError as error:  # whose message may hold counts
-            reason = "the update stops on these outcomes. `--update` says why."
-            if "The model expects" in str(error):
-                reason = (
-                    f"the events are over {MAX_RATIO} times as many, or as few, as expected. Check "
-                    "the time unit and the event codes before you act on this advice."
-                )
-            raise Impossible(reason) from None
+        except TooUnlike:
+            raise Impossible(
+                f"the events are over {MAX_RATIO} times as many, or as few, as expected. Check "
+                "the time unit and the event codes before you act on this advice."
+            ) from None
+        except ValueError:  # whose message may hold counts
+            raise Impossible("the update stops on these outcomes. `--update` says why.") from None
         return self.external.predict(model, test, self.times)
 
     def _refit(self, train: Rows, test: Rows) -> NDArray[np.floating]:
