@@ -15,6 +15,7 @@ from misscvae_lite import Meaning, MissCVAE
 from misscvae_lite.baselines import load_model, make_method
 from misscvae_lite.cli import main
 from misscvae_lite.data import read_dictionary
+from misscvae_lite.data.patients import Roles, read_patients
 
 CASES = Path(__file__).parent / "cases" / "model"
 FLIPPED, COMPETING = CASES / "update_forgets_event_codes", CASES / "update_no_competing_events"
@@ -270,6 +271,32 @@ def test_labels_that_contradict_the_event_codes_are_followed_or_stop_the_fit(cap
     Path("d.csv").write_text("name,levels\nstatus,1=Alive; 2=Other death; 3=Stroke death\n")
     assert run(f"fit t.csv {roles} --out refused") == 1
     assert "--event-codes 1=0 2=? 3=?" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "zero, one, stops",
+    [
+        ("Died in follow-up", "Alive at last contact", True),
+        ("Deceased (any cause)", "Still followed", True),
+        ("Relapse", "Event-free at the end", True),
+        ("Alive at last contact", "Died in follow-up", False),
+        ("Event free at the end", "Alive with relapse", False),
+        ("Not dead", "Death in hospital", False),
+    ],
+)
+@pytest.mark.parametrize("where", ["values", "title", "dictionary"])
+def test_phrases_that_contradict_the_event_codes_stop_the_fit(zero, one, stops, where):
+    labels = {
+        "values": {"variable_value_labels": {"status": {0: zero, 1: one}}},
+        "title": {"column_labels": {"status": f"Status (0={zero}, 1 = {one})"}},
+    }
+    pyreadstat.write_dta(TABLE, "phrases.dta", **labels.get(where, {}))
+    Path("d.csv").write_text(f"name,levels\nstatus,0={zero}; 1={one}\n")
+    dictionary = Path("d.csv") if where == "dictionary" else None
+    roles = Roles(duration="days", event="status", id="patid")
+    with pytest.raises(ValueError, match="labels say otherwise") if stops else nullcontext():
+        read = read_patients(Path("phrases.dta"), roles, dictionary=dictionary)
+        assert read.y["event"].tolist() == TABLE["status"].tolist()
 
 
 def test_an_update_stops_on_events_that_are_swapped_but_not_on_a_higher_risk(capsys):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
@@ -70,12 +71,25 @@ def to_events(column: pd.Series, codes: Mapping[str, int]) -> pd.Series:
     return events
 
 
-def refuse_contradiction(codes: pd.Series, labels: pd.Series) -> None:
-    """Stop if a code's label says that it is censoring and its number that it is not, or back."""
-    first = codes.notna() & ~codes.duplicated()
-    said = {
-        label_key(x): _state(label_key(y)) for x, y in zip(codes[first], labels[first], strict=True)
-    }
+def labels_in_title(title: str) -> dict[str, str]:
+    """Return the labels that a title gives its codes, as "Status (1=censored, 0=died)" does."""
+    return dict(re.findall(r"(\d+) *= *([^\d=,;()]+)", title))
+
+
+def _opening_state(key: str) -> int | None:
+    """The reading of a phrase by how it opens, as in `alive at last contact`."""
+    openings = [word for word in STATES if re.match(rf"{word}[ ,;:(]", key)]
+    return STATES[max(openings, key=len)] if openings else _state(key)
+
+
+def refuse_contradiction(codes: pd.Series, labels: Mapping[Any, str]) -> None:
+    """Stop if a code's label says that it is censoring and its number that it is not, or back.
+
+    A phrase counts by how it opens, unless 0 is plainly censoring: `living donor` may be a cause.
+    """
+    keys = {label_key(code): label_key(label) for code, label in labels.items()}
+    read = _state if _opening_state(keys.get("0", "")) == 0 else _opening_state
+    said = {code: read(keys.get(code, "")) for code in map(label_key, codes.dropna().unique())}
     if any(state is not None and (state == 0) != (code == "0") for code, state in said.items()):
         known = {code: 0 if said[code] == 0 else "?" for code in sorted(said)}
         raise Refusal(

@@ -11,7 +11,13 @@ from pydantic import BeforeValidator
 from misscvae_lite.data.cells import as_text
 from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.dictionary import read_dictionary
-from misscvae_lite.data.events import ANSWERS, refuse_contradiction, says_what_happened, to_events
+from misscvae_lite.data.events import (
+    ANSWERS,
+    labels_in_title,
+    refuse_contradiction,
+    says_what_happened,
+    to_events,
+)
 from misscvae_lite.data.identifiers import refuse_id_name
 from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.labels import label_key, to_labels
@@ -199,8 +205,9 @@ def _events(file: TableFile, roles: Roles) -> pd.Series:
         by_label = mapped >= set(map(label_key, found))
     else:
         by_label = says_what_happened(labels) or ANSWERS.keys() >= set(map(label_key, found))
-    if not (mapped or by_label) and roles.event in file.value_labels:
-        refuse_contradiction(codes, codes.astype(object).map(file.value_labels[roles.event]))
+    if not (mapped or by_label):
+        in_title = labels_in_title(file.titles.get(roles.event, ""))
+        refuse_contradiction(codes, file.value_labels.get(roles.event) or in_title)
     return to_events(labels if by_label else codes, roles.event_codes)
 
 
