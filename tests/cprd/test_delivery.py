@@ -13,7 +13,7 @@ import rdata
 
 from misscvae_lite.cprd.database import database
 from misscvae_lite.cprd.readers import records, scan
-from misscvae_lite.cprd.readers.codelists import AURUM, GOLD, read_codelist
+from misscvae_lite.cprd.readers.codelists import AURUM, GOLD, CodelistColumns, read_codelist
 
 
 def test_zips_of_zips_are_read(extract, cases):
@@ -100,6 +100,10 @@ BIRMINGHAM = "DESCRIPTION,READ_CODE,DATABASE"
         (AURUM, ["code,term", "I,a", "I2,b", "i10x,c"], {"icd10": "I I2 I10"}),
         (AURUM, ["icd,term", "C96-D01,a"], {"icd10": "C96 C97 C98 C99 D00 D01"}),
         (AURUM, ["medcodeid,snomed,term", "15,,a", ",22298006,b"], {"medcodeid": "15"}),
+        (AURUM, ["medcodeid,code", "15,", ",I21"], {"medcodeid": "15", "icd10": "I21"}),
+        (AURUM, ["medcodeid,Diag code", "15,I21"], {"medcodeid": "15", "icd10": "I21"}),
+        (AURUM, ["icd10,codes", "G45,", ",I63"], {"icd10": "G45 I63"}),
+        (AURUM, ["medcodeid,code", "15,G30..", ",22298006"], {"medcodeid": "15"}),
         (AURUM, ["medcode", "900111000006115"], {"medcodeid": "900111000006115"}),
         (AURUM, ["medcode,readcode", "241,G30..00"], {"medcode": "241"}),
         (GOLD, ["Coding System (ICD-10),Codes,Name", "ICD-10,I21.9,a"], {"icd10": "I219"}),
@@ -136,6 +140,15 @@ def test_codes_that_several_systems_share_need_theirs_stated(tmp_path, name, cod
     (path := tmp_path / f"{name}.csv").write_text("\n".join(["Code", *codes.split()]))
     with pytest.raises(ValueError, match=rf"{name}.csv, line \d, column 'Code'.*coding system"):
         read_codelist(path)
+
+
+@pytest.mark.parametrize("heading", ["code", "diag_code"])
+def test_a_row_whose_only_code_is_of_no_stated_system_is_not_lost(tmp_path, heading):
+    (path := tmp_path / "list.csv").write_text(f"medcodeid,{heading}\n15,\n,I63\n,G45\n")
+    with pytest.raises(ValueError, match=rf"line 4, column '{heading}'.*coding system"):
+        read_codelist(path)
+    found = read_codelist(path, columns=CodelistColumns(icd10=heading))
+    assert found["code"].tolist() == ["15", "I63", "G45"]
 
 
 def test_each_way_of_stating_that_a_list_is_icd10(extract):

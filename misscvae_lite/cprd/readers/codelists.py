@@ -54,6 +54,7 @@ ENDINGS = (
 DATABASE = r"(?:cprd)?(aurum|gold|icd10)"
 ICD10 = r"[A-Z](?:\d[0-9A-Z]{0,4})?"
 CODE_HEADING = r"code|id$|icd|snomed|read|ctv3|opcs|dmd|bnf"
+NAMES_A_SYSTEM = r"icd|med|prod|read|ctv3|sct|opcs|dmd|bnf|atc|oxmis|gemscript|multilex"
 CHOOSE = "Name it in data.codelist_columns, as {%s: {%s: COLUMN}}."
 
 
@@ -107,6 +108,8 @@ def read_codelist(
         _refuse_icd9(found["icd10"], path)
     if not found and not given and (bare := _any_code(cells)) and _is_icd10(cells[bare], path):
         found["icd10"] = cells[bare]
+    elif found and of_row.empty:
+        found |= _icd10_beside(others, found, path)
     for system, name in given.items():
         of_others = of_row.index[of_row.isin(set(SYSTEMS) - {system, system.removesuffix("id")})]
         found[system] = cells[name].drop(of_others) if plain(name) in ANY_CODE else cells[name]
@@ -198,13 +201,35 @@ def _code_columns(
     return found
 
 
+def _icd10_beside(
+    cells: pd.DataFrame, found: dict[str, pd.Series], path: Path
+) -> dict[str, pd.Series]:
+    """Return the ICD-10 codes, with any in a column such as `code` beside those that were found.
+
+    Outside chapter I, such a code may only describe the other on its row, as a Read code does.
+    """
+    has_a_code = pd.concat(found.values()).dropna().index
+    icd10 = [found["icd10"]] if "icd10" in found else []
+    for heading, column in cells.items():
+        if "code" in plain(heading) and not re.search(NAMES_A_SYSTEM, plain(heading)):
+            codes = column.dropna()
+            codes = codes[_in_chapter_i(codes) | ~codes.index.isin(has_a_code)]
+            if len(codes) and _is_icd10(codes, path):
+                icd10.append(codes)
+    return {"icd10": pd.concat(icd10).rename(icd10[0].name)} if icd10 else {}
+
+
+def _in_chapter_i(codes: pd.Series) -> pd.Series:
+    return codes.str.match(r"[#' ]*I(\d|$)", case=False)
+
+
 def _is_icd10(codes: pd.Series, path: Path) -> bool:
     """Say whether codes of no stated system are ICD-10's, and stop where they only may be.
 
     OPCS, Read, ICD-9, ICPC and ATC all have codes like K40, but none of them has a chapter I.
     """
     name, cells = plain(stem(path)), codes.dropna().str.upper().str.lstrip("#' ")
-    if ("icd10" in name and "opcs" not in name) or cells.str.match(r"I(\d|$)").all():
+    if ("icd10" in name and "opcs" not in name) or _in_chapter_i(cells).all():
         return True
     why = (
         "is of no stated coding system, and ICD-10, OPCS and Read share such codes. If the list "
