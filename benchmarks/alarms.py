@@ -14,9 +14,9 @@ import pandas as pd
 from benchmarks.record import store
 from book.experiments.cohorts import nhanes, physionet2012
 from misscvae_lite.data import load_pbc, load_support2
+from misscvae_lite.data.checks.screening import screen
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.profile import Profile
-from misscvae_lite.data.screening import screen
 
 SEED, SMALL = 0, 20
 FAULTS: dict[str, Callable[[pd.Series], pd.Series]] = {

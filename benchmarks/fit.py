@@ -16,8 +16,8 @@ import pandas as pd
 import torch
 
 from benchmarks.record import peak_gb, store
-from book.experiments.cells import TIMES
 from book.experiments.cohorts import derived_table, physionet2012
+from book.experiments.grid_cell import TIMES
 from misscvae_lite import JointMissCVAE, MissCVAE, metrics
 from misscvae_lite.simulation import Simulator, scenario
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from misscvae_lite.remedies import FIT, NEW, PREDICT, STUDY, UPDATE, worded
+from misscvae_lite.refusals import FIT, NEW, PREDICT, STUDY, UPDATE, worded
 
 if TYPE_CHECKING:
-    from misscvae_lite.data.patients import Roles
+    from misscvae_lite.data.reading.patients import Roles
 
 _OUT_OF_MEMORY = re.compile(
     "out of memory|not enough memory|allocate memory|bad_alloc|failed to map segment", re.IGNORECASE
@@ -144,7 +144,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 def _roles(args: argparse.Namespace) -> "Roles":
     """What the options that this command has say of the table's columns."""
-    from misscvae_lite.data.patients import Roles
+    from misscvae_lite.data.reading.patients import Roles
 
     given = {name: value for name, value in vars(args).items() if name in Roles.model_fields}
     pairs = [pair.rpartition("=") for pair in given.pop("event_codes", [])]

@@ -10,15 +10,15 @@ import pandas as pd
 from misscvae_lite.baselines import load_model
 from misscvae_lite.cprd import Cohort
 from misscvae_lite.data import check_output, find_column, write_table
-from misscvae_lite.data.dictionary import described, read_dictionary
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import listed, plain
-from misscvae_lite.data.patients import Roles, read_new_patients, read_patients
+from misscvae_lite.data.reading.dictionary import described, read_dictionary
+from misscvae_lite.data.reading.patients import Roles, read_new_patients, read_patients
 from misscvae_lite.model import MissCVAE
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.latent import LatentModel
 from misscvae_lite.model.saving import check_target
-from misscvae_lite.remedies import in_file
+from misscvae_lite.refusals import in_file
 from misscvae_lite.study.event_codes import models_codes
 
 KINDS = {

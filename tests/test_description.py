@@ -15,7 +15,7 @@ from misscvae_lite import Meaning, MissCVAE
 from misscvae_lite.baselines import load_model, make_method
 from misscvae_lite.cli import main
 from misscvae_lite.data import read_dictionary
-from misscvae_lite.data.patients import Roles, read_patients
+from misscvae_lite.data.reading.patients import Roles, read_patients
 
 CASES = Path(__file__).parent / "cases" / "model"
 FLIPPED, COMPETING = CASES / "update_forgets_event_codes", CASES / "update_no_competing_events"

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, product
 from typing import Any
 
-from book.experiments.cells import Cell, CoverageCell
+from book.experiments.grid_cell import Cell, CoverageCell
 from book.experiments.variants import CROSSING
 from misscvae_lite.baselines import TABLE_2
 

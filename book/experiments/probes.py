@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from book import real_cohorts
-from book.experiments import cells, cohorts, grid, revisions, sites, trials
-from book.experiments.cells import ON_RECORDS
+from book.experiments import cohorts, grid, grid_cell, revisions, sites, trials
+from book.experiments.grid_cell import ON_RECORDS
 from book.experiments.variants import make
 from misscvae_lite.simulation import SCENARIOS, scenario
 
@@ -91,8 +91,9 @@ def _floor() -> list[float]:
 
 
 def _scorers() -> list[float]:
-    result = cells.run_cell(cells.Cell("A", "floor", 0, rows=500))
-    parts = cells.run_cell(cells.Cell("A", "floor", 0, rows=500, by_blood_tests=True))["parts"]
+    result = grid_cell.run_cell(grid_cell.Cell("A", "floor", 0, rows=500))
+    divided = grid_cell.Cell("A", "floor", 0, rows=500, by_blood_tests=True)
+    parts = grid_cell.run_cell(divided)["parts"]
     del result["seconds"], result["first_patient"]
     return np.nan_to_num([*result.values(), *(part["ise"] for part in parts)]).tolist()
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from book.experiments.cells import ON_RECORDS
 from book.experiments.cohorts import COHORTS
+from book.experiments.grid_cell import ON_RECORDS
 from book.experiments.trials import SEED, cut_at, fit_to_the_horizon
 from misscvae_lite import metrics
 from misscvae_lite.baselines import make_method

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from book.experiments.cells import TIMES, Cell, Result, run_cell
 from book.experiments.grid import TABLES
+from book.experiments.grid_cell import TIMES, Cell, Result, run_cell
 from book.experiments.runner import job_key, run_jobs
 from book.experiments.stored import StoredTable
 from misscvae_lite.baselines import METHODS

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold
 
-from book.experiments.cells import ON_RECORDS, unchecked
 from book.experiments.cohorts import COHORTS, LAST_COMPLETE_CYCLE
+from book.experiments.grid_cell import ON_RECORDS, unchecked
 from book.experiments.variants import make
 from misscvae_lite import metrics
 

@@ -11,9 +11,9 @@ from typing import Any
 
 from misscvae_lite.baselines.boosting import SurvivalBoost, import_hazardous
 from misscvae_lite.baselines.cox import Cox, SplineCox
-from misscvae_lite.baselines.names import NAMES
 from misscvae_lite.baselines.network import Network
 from misscvae_lite.baselines.patterns import CompleteCases, PatternSubmodels, SharingSubmodels
+from misscvae_lite.baselines.titles import NAMES
 from misscvae_lite.baselines.ways import WAYS
 from misscvae_lite.model import JointMissCVAE, MissCVAE, PaperMissCVAE, saving
 from misscvae_lite.model.base import SurvivalEstimator

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from misscvae_lite.baselines.cox_tables import CURVES, KNOTS, as_hazards, draw_errors
 from misscvae_lite.baselines.imputation import Mice, RegressionImputation
-from misscvae_lite.baselines.likelihood import (
+from misscvae_lite.baselines.ridge_cox import (
     Array,
     CoxModel,
     PartialLikelihood,

@@ -7,7 +7,7 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from misscvae_lite.baselines.likelihood import Array, CoxModel
+from misscvae_lite.baselines.ridge_cox import Array, CoxModel
 from misscvae_lite.metrics.splines import mixtures
 from misscvae_lite.model.evidence import standard_draws
 from misscvae_lite.model.hazards import Hazards

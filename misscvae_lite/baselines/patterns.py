@@ -7,8 +7,8 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from misscvae_lite.baselines.likelihood import choose_penalties, fit_cox
 from misscvae_lite.baselines.network import Network
+from misscvae_lite.baselines.ridge_cox import choose_penalties, fit_cox
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.records import Folds, Records
 

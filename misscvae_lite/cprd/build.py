@@ -14,8 +14,8 @@ from misscvae_lite.cprd import (
     follow_up,
     joined,
     predictors,
-    records,
     selection,
+    usable_records,
 )
 from misscvae_lite.cprd.categories import categories
 from misscvae_lite.cprd.cohort import Cohort, check_target
@@ -26,7 +26,7 @@ from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.study import Study, load_study
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.outcomes import refuse_placeholders
-from misscvae_lite.remedies import STUDY, in_file, worded
+from misscvae_lite.refusals import STUDY, in_file, worded
 
 
 def build_cohort(study: Study, progress: bool = True, scratch: Path | None = None) -> Cohort:
@@ -99,7 +99,7 @@ def _dated_cohort(
     if own:
         notes += joined.check_ids(own, db.sql("SELECT patid FROM patients").df()["patid"])
         joined.supply_index(db, own)
-    codelists, on_lists = records.match(db, study)
+    codelists, on_lists = usable_records.match(db, study)
     cleaning.prepare(db, study)
     audits, on_conditions = conditions.find(db, study)
 

@@ -10,8 +10,8 @@ import pandas as pd
 from misscvae_lite.cprd import cleaning, derived
 from misscvae_lite.cprd.database import insert, one
 from misscvae_lite.cprd.definitions import Condition
-from misscvae_lite.cprd.records import FAMILY, NOT_SECONDARY, among
 from misscvae_lite.cprd.study import Study
+from misscvae_lite.cprd.usable_records import FAMILY, NOT_SECONDARY, among
 
 BATCH = 200_000  # patients whose results are in memory at once, where a formula is needed
 

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from misscvae_lite.cprd.sections import Days, Range, Window
 from misscvae_lite.data import formulas
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.settings import Keyword, Names, Section
+from misscvae_lite.data.reading.yaml_file import Keyword, Names, Section
 
 RESERVED = "patid pracid region index_date age sex ethnicity deprivation smoking duration event"
 

@@ -13,11 +13,11 @@ from misscvae_lite.cprd.description import describe
 from misscvae_lite.cprd.readers import Source
 from misscvae_lite.cprd.study import Study
 from misscvae_lite.data import formulas
-from misscvae_lite.data.dictionary import described, read_dictionary
 from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain, suggest
-from misscvae_lite.remedies import in_file
+from misscvae_lite.data.reading.dictionary import described, read_dictionary
+from misscvae_lite.refusals import in_file
 
 
 def sexes(db: duckdb.DuckDBPyConnection) -> list[str]:

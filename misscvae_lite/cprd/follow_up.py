@@ -6,9 +6,9 @@ import math
 import duckdb
 
 from misscvae_lite.cprd.readers import Source
-from misscvae_lite.cprd.records import NOT_SECONDARY, among
 from misscvae_lite.cprd.selection import Steps
 from misscvae_lite.cprd.study import Study
+from misscvae_lite.cprd.usable_records import NOT_SECONDARY, among
 
 GRACE_DAYS = 30  # practices often end a registration a little before the death that ends it
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from misscvae_lite.data import values
-from misscvae_lite.data.cells import as_text, blank_missing
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.table_file import Missing, TableFile
+from misscvae_lite.data.reading import values
+from misscvae_lite.data.reading.contents import as_text, blank_missing
+from misscvae_lite.data.reading.table_file import Missing, TableFile
 
 _SIGN = rf"^%[{values.SPACES}]*|[{values.SPACES}]*[%％]$"
 

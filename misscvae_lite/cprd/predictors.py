@@ -8,9 +8,9 @@ import pandas as pd
 
 from misscvae_lite.cprd import cleaning
 from misscvae_lite.cprd.database import insert
-from misscvae_lite.cprd.records import among
 from misscvae_lite.cprd.sections import LIFETIME
 from misscvae_lite.cprd.study import Study
+from misscvae_lite.cprd.usable_records import among
 
 STATISTICS = {
     "last": "arg_max(result, day)",  # no window passes the start of follow-up, so the nearest to it

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.settings import Date, Location, Names, Section
+from misscvae_lite.data.reading.yaml_file import Date, Location, Names, Section
 
 DEATH = "death"
 LIFETIME = 50_000  # days

@@ -12,7 +12,14 @@ from misscvae_lite.cprd.definitions import Condition, Predictors, spelling
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.sections import DEATH, Joined, Outcome, Selection
 from misscvae_lite.data.names import plain, suggest
-from misscvae_lite.data.settings import Keyword, Location, Names, Section, read_yaml, validate
+from misscvae_lite.data.reading.yaml_file import (
+    Keyword,
+    Location,
+    Names,
+    Section,
+    read_yaml,
+    validate,
+)
 
 # The keys that need no dates, and so apply to a table with one row per patient.
 UNDATED = """title dictionary data joined analysis cohort cohort.age cohort.sex cohort.regions

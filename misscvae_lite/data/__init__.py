@@ -1,4 +1,4 @@
-"""Tables on disk, and public cohorts."""
+"""What a column is and means, with two parts that stand apart: `checks` and `reading`."""
 
 from typing import TYPE_CHECKING
 
@@ -7,9 +7,9 @@ from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.lazy import on_first_use
 
 if TYPE_CHECKING:
-    from misscvae_lite.data.dictionary import read_dictionary
     from misscvae_lite.data.public import load_pbc, load_support2
-    from misscvae_lite.data.tables import check_output, read_table, write_table
+    from misscvae_lite.data.reading.dictionary import read_dictionary
+    from misscvae_lite.data.reading.tables import check_output, read_table, write_table
 
 __all__ = [
     "DAYS",
@@ -23,7 +23,7 @@ __all__ = [
 ]
 __getattr__ = on_first_use(
     __name__,
-    dict.fromkeys(["check_output", "read_table", "write_table"], "tables")
+    dict.fromkeys(["check_output", "read_table", "write_table"], "reading.tables")
     | dict.fromkeys(["load_pbc", "load_support2"], "public")
-    | {"read_dictionary": "dictionary"},
+    | {"read_dictionary": "reading.dictionary"},
 )

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from scipy.sparse import issparse
 
 from misscvae_lite.data.labels import Values, tidied, to_labels
-from misscvae_lite.remedies import Refusal
+from misscvae_lite.refusals import Refusal
 
 Kind = Literal["number", "flag", "category", "constant"]
 FEWEST = 5  # people; anything rarer cannot be estimated, and a saved model must not reveal it

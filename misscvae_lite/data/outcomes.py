@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from misscvae_lite.data.codes import USUAL_CODES
-from misscvae_lite.remedies import Refusal
+from misscvae_lite.data.checks.missing_codes import USUAL_CODES
+from misscvae_lite.refusals import Refusal
 
 MAX_CAUSES = 20
 #: The units of time, and the days in each.

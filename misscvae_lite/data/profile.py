@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from misscvae_lite.data.codes import piled_codes
+from misscvae_lite.data.checks.missing_codes import piled_codes
 from misscvae_lite.data.kinds import FEW_VALUES, FEWEST, Kind, kind_of, typed
 from misscvae_lite.data.labels import tidied
 from misscvae_lite.data.rounding import PEOPLE, blurred, gap_of, upper_end

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from misscvae_lite.data import codes, screening
-from misscvae_lite.data.cells import BLANKS, TOTALS
-from misscvae_lite.data.changes import LIMITS
+from misscvae_lite.data.checks import missing_codes, screening
+from misscvae_lite.data.checks.alarms import LIMITS
 from misscvae_lite.data.derivation import AGREEMENT
 from misscvae_lite.data.labels import NO, YES
-from misscvae_lite.data.values import ROUNDED
+from misscvae_lite.data.reading.contents import BLANKS, TOTALS
+from misscvae_lite.data.reading.values import ROUNDED
 
 NOTES = "NEWLY_MISSING UNSEEN OUTSIDE EXTREME OFF_SCALE IMPLAUSIBLE CONVERTED CONTRADICTS".split()
 
@@ -18,7 +18,7 @@ def check_rows() -> dict[str, Any]:
     """Each threshold keeps its name in Python, in small letters and after `limit_`."""
     of_piles = {
         name.lower(): value
-        for name, value in vars(codes).items()
+        for name, value in vars(missing_codes).items()
         if name.isupper() and isinstance(value, int | float)
     }
     limits = asdict(LIMITS) | of_piles | {"agreement": AGREEMENT}
@@ -29,7 +29,7 @@ def check_rows() -> dict[str, Any]:
         "no_words": " ".join(NO),
         "rounded_id": ROUNDED,
         "codes": _listed(screening.CODES),
-        "usual_codes": _listed(codes.USUAL_CODES),
+        "usual_codes": _listed(missing_codes.USUAL_CODES),
         **{name.lower(): getattr(screening, name) for name in NOTES},
         **{f"limit_{name}": value for name, value in limits.items()},
     }

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from misscvae_lite.data.checks.screening import is_numeric
 from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.labels import NO, YES, label_key
 from misscvae_lite.data.profile import Summary
-from misscvae_lite.data.screening import is_numeric
 from misscvae_lite.export.record_tables import columns_of
 from misscvae_lite.model.base import SurvivalEstimator
 

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from misscvae_lite.data import formulas, screening
-from misscvae_lite.data.changes import LIMITS, reach
+from misscvae_lite.data import formulas
+from misscvae_lite.data.checks import screening
+from misscvae_lite.data.checks.alarms import LIMITS, reach
 from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.labels import label_key
 from misscvae_lite.data.meaning import Meaning

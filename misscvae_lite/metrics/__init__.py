@@ -17,7 +17,7 @@ from misscvae_lite.metrics.estimators import (
     nelson_aalen,
 )
 from misscvae_lite.metrics.horizon import auc_at, brier_at, c_index, harrell_c, scaled_brier_at
-from misscvae_lite.metrics.intervals import Estimate, Score
+from misscvae_lite.metrics.jackknife import Estimate, Score
 from misscvae_lite.metrics.likelihood import (
     negative_log_likelihood,
     negative_log_likelihood_competing,

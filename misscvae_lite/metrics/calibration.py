@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 
 from misscvae_lite.metrics.censoring import Covariates, status_at
 from misscvae_lite.metrics.inputs import as_outcome, as_risk, as_times
-from misscvae_lite.metrics.intervals import Estimate, cluster_codes, jackknife, ratio
+from misscvae_lite.metrics.jackknife import Estimate, cluster_codes, jackknife, ratio
 from misscvae_lite.metrics.risk_sets import RiskSets
 from misscvae_lite.metrics.splines import mixtures, powers
 

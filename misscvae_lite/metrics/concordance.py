@@ -4,13 +4,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from misscvae_lite.metrics.censoring import Covariates, status_at
+from misscvae_lite.metrics.concordant_pairs import (
+    RISK,
+    TIME,
+    all_pairs,
+    later_pairs,
+    weighted_pairs,
+)
 from misscvae_lite.metrics.inputs import (
     as_curves,
     as_grid,
     as_outcome,
     as_single_outcome,
 )
-from misscvae_lite.metrics.pairs import RISK, TIME, all_pairs, later_pairs, weighted_pairs
 from misscvae_lite.metrics.risk_sets import RiskSets
 
 

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from misscvae_lite.metrics.censoring import Covariates, status_at
 from misscvae_lite.metrics.inputs import as_risk
-from misscvae_lite.metrics.intervals import ratio
+from misscvae_lite.metrics.jackknife import ratio
 from misscvae_lite.metrics.risk_sets import RiskSets
 
 

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy.stats import chi2
 
 from misscvae_lite.metrics.inputs import as_outcome, as_single_outcome, as_times
-from misscvae_lite.metrics.intervals import Estimate
+from misscvae_lite.metrics.jackknife import Estimate
 from misscvae_lite.metrics.risk_sets import RiskSets
 
 

@@ -8,9 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from misscvae_lite.metrics.censoring import Covariates, status_at
+from misscvae_lite.metrics.concordant_pairs import (
+    PAIRS,
+    WINS,
+    all_pairs,
+    group,
+    later_pairs,
+    weighted_pairs,
+)
 from misscvae_lite.metrics.inputs import as_risk
-from misscvae_lite.metrics.intervals import Score, jackknife, ratio
-from misscvae_lite.metrics.pairs import PAIRS, WINS, all_pairs, group, later_pairs, weighted_pairs
+from misscvae_lite.metrics.jackknife import Score, jackknife, ratio
 
 _BLOCKS = 12  # of cases, within which everyone's chance of being followed is taken to fall alike
 

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.optimize import brentq
 
-from misscvae_lite.metrics.intervals import Estimate
+from misscvae_lite.metrics.jackknife import Estimate
 
 
 class SampleSize(NamedTuple):

@@ -15,7 +15,7 @@ from misscvae_lite.metrics.inputs import (
     as_single_outcome,
     row_chunks,
 )
-from misscvae_lite.metrics.intervals import Score, jackknife
+from misscvae_lite.metrics.jackknife import Score, jackknife
 from misscvae_lite.metrics.risk_sets import RiskSets
 
 SMALLEST = 1e-7  # probabilities are clipped here before a logarithm, as in pycox

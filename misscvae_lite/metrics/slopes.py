@@ -12,7 +12,7 @@ from scipy.special import ndtri
 
 from misscvae_lite.metrics.censoring import Covariates, Status, status_at
 from misscvae_lite.metrics.inputs import as_risk
-from misscvae_lite.metrics.intervals import Score, jackknife
+from misscvae_lite.metrics.jackknife import Score, jackknife
 from misscvae_lite.metrics.risk_sets import RiskSets
 
 KAPPA = np.sqrt(8 / np.pi)  # the gap between the means of a standard normal's two halves

@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from . import constants
-from .changes import Adaptation
 from .constants import MAX_MISFIT, MIN_RECORDS
 from .encoding import Columns, blurred_means
 from .factor import StagedFactors
 from .factor_em import learn_prompts, ridge, sample
+from .history import Adaptation
 from .records import Records
 
 ADAPTED = "The model has learned what a missing value means at this site."

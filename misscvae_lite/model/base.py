@@ -17,24 +17,24 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from misscvae_lite.data.checks import check_training
+from misscvae_lite.data.checks.before_fit import check_training
 from misscvae_lite.data.kinds import as_table
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
 from misscvae_lite.data.profile import Profile
 from misscvae_lite.data.rounding import last_time
-from misscvae_lite.remedies import Refusal
+from misscvae_lite.refusals import Refusal
 
-from .changes import Action, Change
 from .encoding import Columns
 from .hazards import Hazards
-from .outcomes import as_outcomes, check_times, undo_rounding
+from .history import Action, Change
 from .recalibration import recalibrate
 from .records import Folds, Records, chunks
+from .targets import as_outcomes, check_times, undo_rounding
 from .training import one_thread
 
 if TYPE_CHECKING:
-    from misscvae_lite.data.screening import Screened
+    from misscvae_lite.data.checks.screening import Screened
 
 INSTANT = 1e-6  # of the longest follow-up: the step over which a curve's slope is its density
 
@@ -246,7 +246,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
             same_outcome: Vouch that the outcome is the model's, whatever it is called, that its
                 codes are right, and that a competing event which `y` lacks did not happen.
         """
-        from misscvae_lite.data.agreement import agree
+        from misscvae_lite.data.checks.agreement import agree
 
         from .swapped_codes import swapped_codes
         from .updating import update
@@ -363,7 +363,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         return records._replace(t=t, event=torch.tensor(event))
 
     def _screen(self, X: Any, checks: bool = True) -> "Screened":
-        from misscvae_lite.data.screening import screen
+        from misscvae_lite.data.checks.screening import screen
 
         table = as_table(X)
         if not isinstance(X, pd.DataFrame | dict) and table.shape[1] != self.n_features_in_:

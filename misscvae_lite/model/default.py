@@ -24,11 +24,11 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from .blend import Blend, fit_head
-from .changes import Adaptation
 from .factor import StagedFactors
 from .factor_em import count_factors, fit_factors
 from .hazards import Hazards
 from .heads import Head
+from .history import Adaptation
 from .latent import LatentModel, own_arguments
 from .records import Folds, Records, chunks
 from .regression import EMBEDDING, MASK, STEP, VALUE

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from misscvae_lite.data.identifiers import MAX_LEVELS
+from misscvae_lite.data.checks.identifiers import MAX_LEVELS
 from misscvae_lite.data.kinds import FEW_VALUES, FEWEST, Kind, as_numbers
 from misscvae_lite.data.labels import Values, label_key, match_labels, tidied
 from misscvae_lite.data.profile import Profile, Summary

@@ -14,9 +14,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from .changes import Adaptation
 from .ensemble import NetworkEstimator, check_device
 from .heads import Head
+from .history import Adaptation
 from .records import Folds, Records, chunks
 from .training import initialise
 

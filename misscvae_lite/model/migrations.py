@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from misscvae_lite.data.changes import reach
+from misscvae_lite.data.checks.alarms import reach
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.profile import Summary
 

@@ -20,8 +20,8 @@ from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.profile import Profile
 from misscvae_lite.files import check_writable, scratch_folder, writing
 
-from .changes import Action, Change
 from .encoding import Column, Columns
+from .history import Action, Change
 from .migrations import STEPS
 
 if TYPE_CHECKING:

@@ -18,8 +18,8 @@ from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.metrics import Estimate, Score
 from misscvae_lite.report.cells import HIDDEN, Cell, Text, figures
-from misscvae_lite.report.labels import in_order, is_a_code, is_harmless
 from misscvae_lite.report.pooling import pool
+from misscvae_lite.report.printable import in_order, is_a_code, is_harmless
 
 RARE, NOT_RECORDED, UNNAMED = "Rare categories", "Not recorded", "Categories not shown"
 P = ParamSpec("P")

@@ -12,8 +12,8 @@ from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.names import capitalised, find_column
 from misscvae_lite.report.cells import figures
 from misscvae_lite.report.disclosure import NOT_RECORDED, Rules
-from misscvae_lite.report.labels import in_order
 from misscvae_lite.report.pooling import pool
+from misscvae_lite.report.printable import in_order
 from misscvae_lite.study.settings import Analysis
 
 AMOUNT_MISSING = "Tests missing"

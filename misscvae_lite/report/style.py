@@ -11,7 +11,7 @@ import matplotlib as mpl
 from matplotlib.rcsetup import cycler
 
 from misscvae_lite import baselines
-from misscvae_lite.baselines.names import REFIT
+from misscvae_lite.baselines.titles import REFIT
 
 # The Okabe-Ito colours, less their yellow, which is faint on white.
 BLUE, VERMILION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from misscvae_lite.baselines import load_model
 from misscvae_lite.model.saving import check_target
-from misscvae_lite.remedies import in_file
+from misscvae_lite.refusals import in_file
 from misscvae_lite.report.run import WORKSPACE, prepare, release
 from misscvae_lite.study.design import EXISTING_RISKS
 from misscvae_lite.study.execute import Kernel

@@ -13,7 +13,7 @@ import pandas as pd
 
 from misscvae_lite.baselines import NAMES, method_name
 from misscvae_lite.files import atomic_path
-from misscvae_lite.remedies import in_file
+from misscvae_lite.refusals import in_file
 from misscvae_lite.report.cells import Cell
 from misscvae_lite.report.disclosure import Rules
 from misscvae_lite.report.figure import Figure

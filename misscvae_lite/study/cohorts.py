@@ -18,7 +18,7 @@ from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import code_key, files_key, key
-from misscvae_lite.remedies import STUDY, worded
+from misscvae_lite.refusals import STUDY, worded
 from misscvae_lite.study.inherited import read_as_trained
 from misscvae_lite.study.plan import Horizon, events_by
 from misscvae_lite.study.settings import Analysis

@@ -14,12 +14,12 @@ from tqdm import tqdm
 
 from misscvae_lite import metrics
 from misscvae_lite.baselines import NAMES
-from misscvae_lite.baselines.names import REFIT
+from misscvae_lite.baselines.titles import REFIT
 from misscvae_lite.cprd import Cohort
 from misscvae_lite.cprd.study import study_from
-from misscvae_lite.data.settings import read_yaml, validate
+from misscvae_lite.data.reading.yaml_file import read_yaml, validate
 from misscvae_lite.keys import code_key, files_key, key
-from misscvae_lite.remedies import STUDY, in_file, worded
+from misscvae_lite.refusals import STUDY, in_file, worded
 from misscvae_lite.study import cohorts, proposals, rivals
 from misscvae_lite.study.external import External
 from misscvae_lite.study.fitting import Curves, Fitter, predict_curves, stored_curves

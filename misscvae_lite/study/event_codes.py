@@ -6,15 +6,15 @@ from typing import Any
 
 import pandas as pd
 
-from misscvae_lite.data.events import ANSWERS, STATES, says_what_happened
 from misscvae_lite.data.labels import label_key
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.outcomes import check_causes
-from misscvae_lite.data.patients import Roles, read_new_patients
-from misscvae_lite.data.table_file import TableFile
+from misscvae_lite.data.reading.events import ANSWERS, STATES, says_what_happened
+from misscvae_lite.data.reading.patients import Roles, read_new_patients
+from misscvae_lite.data.reading.table_file import TableFile
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.swapped_codes import swapped_codes
-from misscvae_lite.remedies import Refusal
+from misscvae_lite.refusals import Refusal
 
 
 def models_codes(path: Path, roles: Roles, model: SurvivalEstimator) -> dict[str, int]:

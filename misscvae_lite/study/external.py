@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from misscvae_lite.baselines import load_model, method_name
 from misscvae_lite.cprd import Cohort
-from misscvae_lite.data.agreement import agree
+from misscvae_lite.data.checks.agreement import agree
+from misscvae_lite.data.checks.screening import Screened, screen
 from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.profile import Profile
-from misscvae_lite.data.screening import Screened, screen
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.study import inherited
 from misscvae_lite.study.cohorts import only_predictors

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from misscvae_lite.baselines import load_model, make_method
 from misscvae_lite.cprd import Cohort
-from misscvae_lite.data.checks import check_training
+from misscvae_lite.data.checks.before_fit import check_training
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import code_key, key
 from misscvae_lite.simulation import Simulator

@@ -8,11 +8,11 @@ import numpy as np
 
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.study import Study
+from misscvae_lite.data.checks.screening import is_numeric
 from misscvae_lite.data.labels import match_labels
 from misscvae_lite.data.meaning import RULES, WORDS, Meaning
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.screening import is_numeric
-from misscvae_lite.data.table_file import TableFile
+from misscvae_lite.data.reading.table_file import TableFile
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.study.event_codes import models_codes
 

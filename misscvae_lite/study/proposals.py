@@ -14,7 +14,7 @@ from misscvae_lite.cprd.study import Study
 from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.outcomes import DAYS
-from misscvae_lite.data.table_file import TableFile
+from misscvae_lite.data.reading.table_file import TableFile
 
 _NUMBERS = "one two three four five six seven eight nine ten twelve twenty thirty ninety".split()
 _BIRTH = {"birth", "birthdate", "birthyear", "born", "dob", "yob"}

@@ -17,7 +17,7 @@ from misscvae_lite.baselines import METHODS
 from misscvae_lite.cprd.study import Declared, RiskColumn
 from misscvae_lite.data.names import plain, suggest
 from misscvae_lite.data.outcomes import DAYS
-from misscvae_lite.data.settings import Names, Section, TimeUnit
+from misscvae_lite.data.reading.yaml_file import Names, Section, TimeUnit
 from misscvae_lite.model.latent import model_classes
 from misscvae_lite.model.migrations import one_class_per_model
 

@@ -13,7 +13,7 @@ from nbformat import NotebookNode
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.study import load_study
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.text import encoding_of
+from misscvae_lite.data.reading.text import encoding_of
 from misscvae_lite.files import atomic_path
 from misscvae_lite.study import proposals
 from misscvae_lite.study.pairs import (

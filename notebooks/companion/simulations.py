@@ -17,9 +17,9 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from book.experiments import revisions
-from book.experiments.cells import METRICS
-from book.experiments.cells import TIMES as TIMES
 from book.experiments.grid import TABLES as TABLES
+from book.experiments.grid_cell import METRICS
+from book.experiments.grid_cell import TIMES as TIMES
 from book.experiments.variants import CROSSING as CROSSING
 from book.experiments.variants import LEARNERS as LEARNERS
 from misscvae_lite import metrics

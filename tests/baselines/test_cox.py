@@ -11,7 +11,7 @@ from lifelines import CoxPHFitter
 from misscvae_lite.baselines import Cox, SplineCox, load_model, make_method, method_name
 from misscvae_lite.baselines.cox import rubins_rules
 from misscvae_lite.baselines.cox_tables import CURVES, KNOTS
-from misscvae_lite.baselines.likelihood import CoxModel, PartialLikelihood
+from misscvae_lite.baselines.ridge_cox import CoxModel, PartialLikelihood
 from misscvae_lite.metrics.splines import powers
 from misscvae_lite.simulation import Simulator
 

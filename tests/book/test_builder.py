@@ -11,7 +11,17 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from book.builder import BuildError, cells, checks, download, execute, pages, pairs, site, speed
+from book.builder import (
+    BuildError,
+    cell_rules,
+    checks,
+    download,
+    execute,
+    pages,
+    pairs,
+    site,
+    speed,
+)
 
 ROOT = Path(__file__).resolve().parents[2]
 CHAPTER = """\
@@ -138,7 +148,7 @@ def test_sync_keeps_an_edit_to_the_notebook_and_drops_its_outputs(book):
         ("misscvae_lite/model.py", {"01_one", "02_two", "03_three"}),
         ("misscvae_lite/parameters.csv", {"01_one", "02_two", "03_three"}),
         ("book/results/run.csv", {"02_two"}),
-        ("book/experiments/cells.py", {"03_three"}),
+        ("book/experiments/grid_cell.py", {"03_three"}),
         ("notebooks/companion/explorer.html", {"02_two", "03_three"}),
         ("book/index.md", set()),
     ],
@@ -146,7 +156,9 @@ def test_sync_keeps_an_edit_to_the_notebook_and_drops_its_outputs(book):
 def test_a_change_makes_only_its_dependants_stale(book, changed, stale):
     (book / "book/experiments").mkdir()
     (book / "notebooks/companion/sites.py").write_text("from .live import run_cell")
-    (book / "notebooks/companion/live.py").write_text("from book.experiments.cells import run_cell")
+    (book / "notebooks/companion/live.py").write_text(
+        "from book.experiments.grid_cell import run_cell"
+    )
     scripts = [
         write(book),
         write(book, "02_two", code="from companion import RESULTS"),
@@ -282,13 +294,13 @@ def test_an_executed_notebook_in_the_site_is_found(tmp_path):
 )
 def test_a_cell_that_hides_too_much_is_found(hidden, shown, fault):
     code = [new_code_cell(hidden, metadata={"tags": ["plot"]}), new_code_cell(shown)]
-    found = list(cells.faults(new_notebook(cells=code)))
+    found = list(cell_rules.faults(new_notebook(cells=code)))
     assert [fault in each for each in found] == ([True] if fault else [])
 
 
 @pytest.mark.parametrize("script", pairs.scripts(ROOT), ids=lambda path: path.stem)
 def test_a_notebook_can_be_read_from_its_shown_cells(script):
-    assert list(cells.faults(pairs.read(script))) == []
+    assert list(cell_rules.faults(pairs.read(script))) == []
 
 
 @pytest.mark.parametrize(
@@ -311,12 +323,12 @@ def test_a_notebook_can_be_read_from_its_shown_cells(script):
 )
 def test_a_claim_that_reads_another_frame_than_its_table_is_found(sources, n_faults):
     made = [(new_markdown_cell if text[0] == "#" else new_code_cell)(text) for text in sources]
-    assert len(list(cells.claim_faults(new_notebook(cells=made)))) == n_faults
+    assert len(list(cell_rules.claim_faults(new_notebook(cells=made)))) == n_faults
 
 
 @pytest.mark.parametrize("script", pairs.scripts(ROOT), ids=lambda path: path.stem)
 def test_each_claim_under_a_table_reads_that_table(script):
-    assert list(cells.claim_faults(pairs.read(script))) == []
+    assert list(cell_rules.claim_faults(pairs.read(script))) == []
 
 
 def test_a_benchmark_is_averaged_over_seeds_and_set_beside_its_peer(tmp_path):

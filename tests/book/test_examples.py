@@ -10,7 +10,7 @@ import pytest
 
 from misscvae_lite import cli
 from misscvae_lite.cprd.study import study_from
-from misscvae_lite.data.settings import read_yaml, validate
+from misscvae_lite.data.reading.yaml_file import read_yaml, validate
 from misscvae_lite.study.settings import Analysis
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -9,7 +9,7 @@ import pytest
 from book import real_cohorts
 from book.experiments import probes, revisions, tables, variants
 from book.experiments.__main__ import main
-from book.experiments.cells import METRICS, Cell, run_cell
+from book.experiments.grid_cell import METRICS, Cell, run_cell
 from book.experiments.runner import run_jobs
 from book.experiments.trees import BoostedHazards
 from misscvae_lite.baselines import Cox, Network, SplineCox, make_method

@@ -21,7 +21,7 @@ from book.builder import pages, pairs
 ROOT = Path(__file__).resolve().parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 FLOW = (
-    "lazy files keys remedies data cprd simulation metrics model baselines export study report "
+    "lazy files keys refusals data cprd simulation metrics model baselines export study report "
     "templates table_commands cli"
 ).split()
 BOOK_TOOLS = set(
@@ -85,8 +85,22 @@ def test_fitting_and_predicting_load_no_file_reader():
     assert done.returncode == 0, done.stderr
     loaded = set(done.stdout.split())
     assert "misscvae_lite.model.default" in loaded
-    readers = {f"misscvae_lite.{name}" for name in ("data.cells", "data.text", "data.archives")}
-    assert not loaded & {*readers, "misscvae_lite.cprd", "duckdb", "openpyxl", "pyreadstat"}
+    readers = {"misscvae_lite.data.reading", "misscvae_lite.cprd"}
+    assert not loaded & {*readers, "duckdb", "openpyxl", "pyreadstat"}
+
+
+def test_the_companion_imports_nothing_from_the_studys_half():
+    package = ROOT / "misscvae_lite"
+    folders = ["model", "simulation", "metrics", "baselines", "data/checks"]
+    files = [path for folder in folders for path in package.glob(f"{folder}/**/*.py")]
+    files += package.glob("data/[a-z]*.py")
+    others = "data.reading cprd export study report templates table_commands cli".split()
+    # data/__init__.py loads these from the readers on first use.
+    others += ["data.check_output", "data.read_dictionary", "data.read_table", "data.write_table"]
+    banned = tuple(f"misscvae_lite.{name}." for name in others)
+    found = [(p.name, name) for p in files for name in imports(p) if f"{name}.".startswith(banned)]
+    assert len(files) > 60
+    assert found == []
 
 
 def test_what_the_module_imports_is_declared():

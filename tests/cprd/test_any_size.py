@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from misscvae_lite.cprd.readers import opening, records
+from misscvae_lite.cprd.readers import loading, opening
 
 PEOPLE = [["id", "birth", "start", "end", "death", "remark"]]
 PEOPLE += [[patid, "1950", "2001-01-01", "2020-01-01", "", "café"] for patid in ("01", "02", "03")]
@@ -35,7 +35,7 @@ QUIRKS = [
 def study(extract, monkeypatch):
     """Most of a file of a few hundred rows lies beyond those that are read first."""
     monkeypatch.setattr(opening, "TOP_ROWS", 60)
-    monkeypatch.setattr(records, "TOP_ROWS", 60)
+    monkeypatch.setattr(loading, "TOP_ROWS", 60)
     files = [{"file": "records.csv", "name_column": "what"}]
     extract.settings = {
         "data": {"format": "dated", "path": "people.csv", "records": files},

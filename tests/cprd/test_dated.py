@@ -10,7 +10,7 @@ import pyreadstat
 import pytest
 import yaml
 
-from misscvae_lite.cprd.readers import opening, records
+from misscvae_lite.cprd.readers import loading, opening
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_dated_tables_give_what_the_same_records_give_as_aurum(extract, cases):
 def dated(extract, request, monkeypatch):
     """Three people, read by DuckDB with rows set aside, or copied for it as an awkward file is."""
     if request.param == "direct":
-        monkeypatch.setattr(records, "TOP_ROWS", 1)
+        monkeypatch.setattr(loading, "TOP_ROWS", 1)
     else:
         monkeypatch.setattr(opening, "_begins_with", lambda scan, top: False)
     people = [f"{patid},1950,2001-01-01,2020-01-01," for patid in ("001", "002", "103")]

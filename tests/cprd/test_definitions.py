@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import misscvae_lite
 from misscvae_lite.cprd import build_cohort, conditions
 from misscvae_lite.cprd.study import study_from
-from misscvae_lite.data.settings import read_yaml
+from misscvae_lite.data.reading.yaml_file import read_yaml
 
 INDEX, END = date(2010, 1, 1), date(2020, 1, 1)
 LAST = (END - INDEX).days

@@ -12,7 +12,7 @@ import pytest
 import rdata
 
 from misscvae_lite.cprd.database import database
-from misscvae_lite.cprd.readers import records, scan
+from misscvae_lite.cprd.readers import loading, scan
 from misscvae_lite.cprd.readers.codelists import AURUM, GOLD, CodelistColumns, read_codelist
 
 
@@ -41,7 +41,7 @@ def test_an_archive_that_python_cannot_read_says_what_can(extract):
 
 def test_batches_and_rows_set_aside_change_nothing(extract, cases, monkeypatch):
     monkeypatch.setattr(scan, "BATCH_BYTES", 1)
-    monkeypatch.setattr(records, "TOP_ROWS", 2)
+    monkeypatch.setattr(loading, "TOP_ROWS", 2)
     cohort = extract.build()
     for name in ("table", "codelists", "cleaning"):
         pd.testing.assert_frame_equal(getattr(cohort, name), getattr(cases, name))

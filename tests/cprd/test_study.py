@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from misscvae_lite.cprd import build_cohort, load_study
-from misscvae_lite.data.settings import Section
+from misscvae_lite.data.reading.yaml_file import Section
 
 
 def changed(extract, old, new):

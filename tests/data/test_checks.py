@@ -8,7 +8,7 @@ import pytest
 
 from misscvae_lite import Meaning
 from misscvae_lite.data import load_pbc, load_support2
-from misscvae_lite.data.checks import check_training
+from misscvae_lite.data.checks.before_fit import check_training
 from misscvae_lite.data.outcomes import join_ties
 
 CASES = Path(__file__).parents[1] / "cases"

@@ -10,8 +10,8 @@ import pytest
 from misscvae_lite.baselines import Cox
 from misscvae_lite.data import read_table
 from misscvae_lite.data.kinds import typed
-from misscvae_lite.data.patients import Roles, read_patients
-from misscvae_lite.data.table_file import TableFile
+from misscvae_lite.data.reading.patients import Roles, read_patients
+from misscvae_lite.data.reading.table_file import TableFile
 
 CASES = Path(__file__).parents[1] / "cases" / "r"
 DAY = pd.Timestamp("2015-07-01")

@@ -14,8 +14,8 @@ import rdata
 
 from misscvae_lite.data import read_table
 from misscvae_lite.data.labels import match_labels
-from misscvae_lite.data.patients import Roles, read_patients
-from misscvae_lite.remedies import FIT, worded
+from misscvae_lite.data.reading.patients import Roles, read_patients
+from misscvae_lite.refusals import FIT, worded
 
 CASES = Path(__file__).parents[1] / "cases" / "tables"
 TABLE = pd.DataFrame({"age": [64.0, 71, 58], "hba1c": [52.5, np.nan, 48], "town": list("xyx")})

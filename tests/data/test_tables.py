@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from misscvae_lite.data import find_column, read_table, write_table
-from misscvae_lite.data.archives import Part
+from misscvae_lite.data.reading.archives import Part
 
 CLEAN = """id,age,hba1c,town,seen,days
 0091000000000012001,64,52.5,Bâle,2010-04-30,1200

@@ -8,7 +8,8 @@ import pytest
 
 from benchmarks import alarms
 from misscvae_lite.baselines import make_method
-from misscvae_lite.data import changes, load_pbc, load_support2
+from misscvae_lite.data import load_pbc, load_support2
+from misscvae_lite.data.checks import alarms as signs
 from misscvae_lite.export import check_table, export_model
 
 ROWS = 400  # of each table, to keep the test quick
@@ -81,6 +82,6 @@ def test_a_threshold_changed_in_python_changes_in_r(score_in_r, tmp_path, monkey
     model = make_method("mean_cox").fit(X, y)
     blank = [X[:rows].assign(age=np.nan) for rows in (29, 30)]
     assert compare(model, tmp_path, blank, score_in_r) == [None, None]
-    for module in changes, check_table:
-        monkeypatch.setattr(module, "LIMITS", changes.Limits(large=30))
+    for module in signs, check_table:
+        monkeypatch.setattr(module, "LIMITS", signs.Limits(large=30))
     assert compare(model, tmp_path, blank, score_in_r) == [None, "is blank in"]

@@ -5,7 +5,7 @@ import csv
 import pandas as pd
 import pytest
 
-from misscvae_lite.data.patients import Roles, read_new_patients
+from misscvae_lite.data.reading.patients import Roles, read_new_patients
 
 BMI = "2nd BMI (kg/m²)"
 HEADER = f"patid,age,sex,smoker,grade,{BMI}\n"

@@ -8,9 +8,9 @@ import pytest
 
 from misscvae_lite.baselines import load_model, make_method
 from misscvae_lite.data import load_pbc, load_support2
+from misscvae_lite.data.checks.screening import screen
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.profile import Profile, Summary
-from misscvae_lite.data.screening import screen
 
 N = 1500
 

@@ -8,7 +8,7 @@ import duckdb
 from misscvae_lite.cprd.readers.aurum import Aurum
 from misscvae_lite.cprd.readers.codelists import list_names
 from misscvae_lite.cprd.readers.dated import Dated
-from misscvae_lite.cprd.readers.files import matching
+from misscvae_lite.cprd.readers.delivery import matching
 from misscvae_lite.cprd.readers.gold import Gold
 from misscvae_lite.cprd.readers.scan import Scanner
 from misscvae_lite.cprd.readers.source import CONSULTATIONS, Request, Source

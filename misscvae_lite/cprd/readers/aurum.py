@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 
 from misscvae_lite.cprd.readers.codelists import AURUM
 from misscvae_lite.cprd.readers.extract import Extract, Reader
-from misscvae_lite.cprd.readers.records import Fields
+from misscvae_lite.cprd.readers.loading import Fields
 from misscvae_lite.cprd.readers.scan import Scan, Scanner
 from misscvae_lite.cprd.readers.source import Request, Source
 from misscvae_lite.cprd.readers.spellings import DATES, ENDS, LABELS, WHOLE, ids
-from misscvae_lite.data.settings import Keyword
+from misscvae_lite.data.reading.yaml_file import Keyword
 
 FAMILY_HISTORY = 4  # an obstypeid
 

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from misscvae_lite.data import formats, values
-from misscvae_lite.data.archives import PACKED
-from misscvae_lite.data.cells import read_cells
 from misscvae_lite.data.labels import to_labels
 from misscvae_lite.data.names import find_column, plain
-from misscvae_lite.data.settings import Section
+from misscvae_lite.data.reading import formats, values
+from misscvae_lite.data.reading.archives import PACKED
+from misscvae_lite.data.reading.contents import read_cells
+from misscvae_lite.data.reading.yaml_file import Section
 
 AURUM, GOLD = ("medcodeid", "prodcodeid"), ("medcode", "prodcode", "readcode")
 HEADINGS = {system: system for system in (*AURUM, *GOLD, "icd10")}

@@ -15,7 +15,7 @@ from misscvae_lite.cprd.readers.codelists import (
     stem,
     unrounded,
 )
-from misscvae_lite.cprd.readers.records import DATE, RESULT, Match
+from misscvae_lite.cprd.readers.loading import DATE, RESULT, Match
 from misscvae_lite.cprd.readers.source import Request
 from misscvae_lite.data.names import plain, suggest
 

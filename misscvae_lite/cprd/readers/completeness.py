@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from scipy.special import bdtrc
 
 from misscvae_lite.cprd.database import one
-from misscvae_lite.cprd.readers.files import set_of
+from misscvae_lite.cprd.readers.delivery import set_of
 from misscvae_lite.cprd.readers.linkage import ONS_START, Linkage
 from misscvae_lite.cprd.readers.scan import Scanner
-from misscvae_lite.data.archives import Part
+from misscvae_lite.data.reading.archives import Part
 
-FEWEST = 20  # patients; a smaller loss cannot be told from ordinary records
+MIN_LOSS = 20  # patients; a smaller loss cannot be told from ordinary records
 SHARE_OF_A_PART = 0.05  # nor can a smaller one from a practice that records nothing of a kind
 CHANCE = 1e-9
 UNREGISTERED = 0.05  # of the deaths that practices record, more than ONS ever lacks
@@ -69,7 +69,7 @@ def check_records(
     run = longest_run()
     others = len(people) - run
     usually_without = (others - recorded[people].sum() + 1) / (others + 2)
-    if run >= fewest and others >= FEWEST and len(people) * usually_without**run < CHANCE:
+    if run >= fewest and others >= MIN_LOSS and len(people) * usually_without**run < CHANCE:
         raise _incomplete(parts, table, f"{run:,} patients in a row have no {table} record at all")
 
 
@@ -128,10 +128,10 @@ def check_linked(
         if absent and bdtrc(absent - 1, dead, UNREGISTERED) < 1e-6:  # the binomial's upper tail
             sign = f"Of {dead:,} linked patients who died, the patids of {absent:,} are not listed"
             raise _incomplete(parts, kind, sign)
-    is_long = run >= max(FEWEST, SHARE_OF_A_PART * len(listed) / len(parts))
+    is_long = run >= max(MIN_LOSS, SHARE_OF_A_PART * len(listed) / len(parts))
     if is_long and _beyond_chance(run, listed):
         raise _incomplete(parts, kind, f"The patids of {run:,} patients in a row are not listed")
-    if kind == "eligibility" and (absent := one(db, UNLISTED)) >= FEWEST:
+    if kind == "eligibility" and (absent := one(db, UNLISTED)) >= MIN_LOSS:
         raise _incomplete(parts, kind, f"{absent:,} patids of other linked files are not listed")
     if kind in ("deaths", "hospital"):
         _check_last_day(db, kind, getattr(linkage, kind).end, parts)
@@ -155,7 +155,7 @@ def _beyond_chance(run: int, listed: NDArray[np.bool_]) -> bool:
     """Say whether the listed, if scattered at random, would hardly ever leave so long a gap."""
     people, found = len(listed), int(listed.sum())
     all_miss_it = np.prod(1 - run / (people - np.arange(found)))
-    return found >= FEWEST / 2 and (found + 1) * all_miss_it < CHANCE  # there are found + 1 gaps
+    return found >= MIN_LOSS / 2 and (found + 1) * all_miss_it < CHANCE  # there are found + 1 gaps
 
 
 def _check_practices_listed(db: duckdb.DuckDBPyConnection, parts: list[Part]) -> None:
@@ -182,4 +182,4 @@ def _check_last_day(
 
 def _fewest(scanner: Scanner, parts: list[Part]) -> float:
     """Return the fewest patients whose loss would point to a missing part."""
-    return max(FEWEST, SHARE_OF_A_PART * one(scanner.db, "count(*) FROM patients") / len(parts))
+    return max(MIN_LOSS, SHARE_OF_A_PART * one(scanner.db, "count(*) FROM patients") / len(parts))

@@ -8,18 +8,18 @@ import pandas as pd
 
 from misscvae_lite.cprd.database import insert
 from misscvae_lite.cprd.readers.dated_records import RecordFile, read_records
-from misscvae_lite.cprd.readers.labels import Labels
 from misscvae_lite.cprd.readers.linkage import IMD, fifths, groups_of_deprivation
+from misscvae_lite.cprd.readers.loading import RESULT, loading, next_row
 from misscvae_lite.cprd.readers.opening import Opened, read_tables
-from misscvae_lite.cprd.readers.records import RESULT, loading, next_row
+from misscvae_lite.cprd.readers.record_labels import Labels
 from misscvae_lite.cprd.readers.scan import Scan, Scanner
 from misscvae_lite.cprd.readers.source import POSSIBLE_DATES, Request, Source
 from misscvae_lite.cprd.readers.spellings import LABELS, by_spelling, end_dates, ids, tidy
-from misscvae_lite.data import values
-from misscvae_lite.data.cells import refuse_totals
 from misscvae_lite.data.labels import to_labels
 from misscvae_lite.data.names import find_column, plain
-from misscvae_lite.data.settings import Keyword, Location, Names, Section
+from misscvae_lite.data.reading import values
+from misscvae_lite.data.reading.contents import refuse_totals
+from misscvae_lite.data.reading.yaml_file import Keyword, Location, Names, Section
 
 DEXTER = {
     "id": "PRACTICE_PATIENT_ID",

@@ -9,16 +9,16 @@ import pandas as pd
 from pydantic import BeforeValidator, model_validator
 
 from misscvae_lite.cprd.database import one
-from misscvae_lite.cprd.readers.labels import Labels
+from misscvae_lite.cprd.readers.loading import CATEGORY, DATE, RESULT, Fields, Loader, next_row
 from misscvae_lite.cprd.readers.opening import Opened, read_tables
-from misscvae_lite.cprd.readers.records import CATEGORY, DATE, RESULT, Fields, Loader, next_row
+from misscvae_lite.cprd.readers.record_labels import Labels
 from misscvae_lite.cprd.readers.scan import BLANK, Scan, Scanner, literal
 from misscvae_lite.cprd.readers.spellings import Convert, tidy
-from misscvae_lite.data import values
-from misscvae_lite.data.cells import BLANKS
-from misscvae_lite.data.header import TEXT
 from misscvae_lite.data.names import find_column, plain
-from misscvae_lite.data.settings import Location, Names, Section
+from misscvae_lite.data.reading import values
+from misscvae_lite.data.reading.contents import BLANKS
+from misscvae_lite.data.reading.header import TEXT
+from misscvae_lite.data.reading.yaml_file import Location, Names, Section
 from misscvae_lite.data.units import is_unit
 
 # How a heading may end, in order of preference.

@@ -14,16 +14,16 @@ from misscvae_lite.cprd.database import insert, one
 from misscvae_lite.cprd.readers import completeness
 from misscvae_lite.cprd.readers.codelists import CodelistColumns
 from misscvae_lite.cprd.readers.codes import Codes
-from misscvae_lite.cprd.readers.files import parts_in, tables_in
+from misscvae_lite.cprd.readers.delivery import parts_in, tables_in
 from misscvae_lite.cprd.readers.linkage import Linkage, check_codes, link_diagnoses, link_patients
-from misscvae_lite.cprd.readers.records import Fields, Loader, Match, loading, next_row
+from misscvae_lite.cprd.readers.loading import Fields, Loader, Match, loading, next_row
 from misscvae_lite.cprd.readers.scan import Scan, Scanner
 from misscvae_lite.cprd.readers.source import CONSULTATIONS, POSSIBLE_DATES, Request, Source
 from misscvae_lite.cprd.readers.spellings import Columns, fill
-from misscvae_lite.data import values
-from misscvae_lite.data.cells import read_cells
 from misscvae_lite.data.names import plain, suggest
-from misscvae_lite.data.settings import Location, Section
+from misscvae_lite.data.reading import values
+from misscvae_lite.data.reading.contents import read_cells
+from misscvae_lite.data.reading.yaml_file import Location, Section
 
 SYNTHETIC = "Synthetic_set"  # how the made-up extract's parts begin
 SCHEMA = """

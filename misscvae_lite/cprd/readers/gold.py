@@ -18,12 +18,12 @@ from misscvae_lite.cprd.readers.gold_results import (
     read_additional,
     read_tests,
 )
-from misscvae_lite.cprd.readers.records import DATE, Fields
+from misscvae_lite.cprd.readers.loading import DATE, Fields
 from misscvae_lite.cprd.readers.scan import Scan, Scanner
 from misscvae_lite.cprd.readers.source import Request, Source
 from misscvae_lite.cprd.readers.spellings import DATES, ENDS, LABELS, WHOLE, ids
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.settings import Keyword
+from misscvae_lite.data.reading.yaml_file import Keyword
 
 SMOKING = Entity(enttype=4, field="data1", categories={"1": "current", "2": "never", "3": "former"})
 

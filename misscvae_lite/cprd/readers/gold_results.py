@@ -14,11 +14,11 @@ from pydantic import Field
 
 from misscvae_lite.cprd.database import insert
 from misscvae_lite.cprd.readers.extract import Reader
-from misscvae_lite.cprd.readers.records import DATE, Fields, Loader, next_row
+from misscvae_lite.cprd.readers.loading import DATE, Fields, Loader, next_row
 from misscvae_lite.cprd.readers.scan import Scan
 from misscvae_lite.cprd.readers.spellings import ids, tidy
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.settings import Keyword, Section
+from misscvae_lite.data.reading.yaml_file import Keyword, Section
 
 OPERATORS = {"1": "<", "2": "<=", "4": ">", "5": ">="}  # where there is no OPR.txt
 FAMILY_HISTORY = 87  # an entity type, whose data1 is the medcode of the relative's condition

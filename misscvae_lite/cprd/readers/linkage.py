@@ -10,15 +10,15 @@ from pydantic import model_validator
 
 from misscvae_lite.cprd.database import insert, one
 from misscvae_lite.cprd.readers.codes import Codes
-from misscvae_lite.cprd.readers.files import matching, parts_in
-from misscvae_lite.cprd.readers.records import Fields, Loader
+from misscvae_lite.cprd.readers.delivery import matching, parts_in
+from misscvae_lite.cprd.readers.loading import Fields, Loader
 from misscvae_lite.cprd.readers.scan import BLANK, Scan, Scanner
 from misscvae_lite.cprd.readers.source import Request
 from misscvae_lite.cprd.readers.spellings import ENDS, LABELS, WHOLE, Columns, fill, ids
-from misscvae_lite.data import values
-from misscvae_lite.data.archives import Part
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.settings import Date, Location, Section
+from misscvae_lite.data.reading import values
+from misscvae_lite.data.reading.archives import Part
+from misscvae_lite.data.reading.yaml_file import Date, Location, Section
 
 HES_START, ONS_START = datetime.date(1997, 4, 1), datetime.date(1998, 1, 2)
 ICD10_CAUSES = datetime.date(2001, 1, 1)  # earlier causes of death are in ICD-9

@@ -16,15 +16,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from misscvae_lite.cprd.readers.files import matching, parts_in
+from misscvae_lite.cprd.readers.delivery import matching, parts_in
 from misscvae_lite.cprd.readers.scan import Layout, Scan, Scanner, as_arrow, literal, unpatterned
-from misscvae_lite.data import values
-from misscvae_lite.data.archives import Part
-from misscvae_lite.data.cells import blank_missing, read_cells, tidy_heading
-from misscvae_lite.data.formats import NOT_TEXT, PARQUET
-from misscvae_lite.data.header import TEXT, blocks_under_header
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.text import text_rows, utf8_file
+from misscvae_lite.data.reading import values
+from misscvae_lite.data.reading.archives import Part
+from misscvae_lite.data.reading.contents import blank_missing, read_cells, tidy_heading
+from misscvae_lite.data.reading.formats import NOT_TEXT, PARQUET
+from misscvae_lite.data.reading.header import TEXT, blocks_under_header
+from misscvae_lite.data.reading.text import text_rows, utf8_file
 from misscvae_lite.files import scratch_folder
 
 TOP_ROWS = 2000  # they show a file's layout and its decimal mark

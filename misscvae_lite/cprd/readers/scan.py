@@ -14,11 +14,11 @@ import psutil
 import pyarrow as pa
 from tqdm import tqdm
 
-from misscvae_lite.data.archives import Part
-from misscvae_lite.data.header import TEXT
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.text import separator_of, utf8_file
-from misscvae_lite.data.values import LineFault
+from misscvae_lite.data.reading.archives import Part
+from misscvae_lite.data.reading.header import TEXT
+from misscvae_lite.data.reading.text import separator_of, utf8_file
+from misscvae_lite.data.reading.values import LineFault
 from misscvae_lite.files import scratch_folder
 
 BLANK = "''"  # the SQL for a column that a file does not have

@@ -8,9 +8,9 @@ import pandas as pd
 
 from misscvae_lite.cprd.database import insert
 from misscvae_lite.cprd.readers.scan import Scan, Scanner
-from misscvae_lite.data import values
-from misscvae_lite.data.archives import Part
-from misscvae_lite.data.cells import blank_missing
+from misscvae_lite.data.reading import values
+from misscvae_lite.data.reading.archives import Part
+from misscvae_lite.data.reading.contents import blank_missing
 
 Convert = Callable[[pd.Series, Path], pd.Series]
 # For each column to fill: how to read it, and the headings that may hold it, in order of

@@ -10,8 +10,8 @@ from pydantic import model_validator
 
 from misscvae_lite.cprd.percentages import read_percentages
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.patients import Patients, Roles, read_patients
-from misscvae_lite.data.settings import Keyword, Location, Names
+from misscvae_lite.data.reading.patients import Patients, Roles, read_patients
+from misscvae_lite.data.reading.yaml_file import Keyword, Location, Names
 
 if TYPE_CHECKING:
     from misscvae_lite.cprd.study import Study

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from misscvae_lite.data.changes import LIMITS, extreme, far, outside, refuse_changes, unseen
-from misscvae_lite.data.codes import USUAL_CODES
+from misscvae_lite.data.checks.alarms import LIMITS, extreme, far, outside, refuse_changes, unseen
+from misscvae_lite.data.checks.missing_codes import USUAL_CODES
 from misscvae_lite.data.kinds import as_numbers
 from misscvae_lite.data.labels import tidied
 from misscvae_lite.data.meaning import Meaning

@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from misscvae_lite.data.cells import read_cells
 from misscvae_lite.data.labels import NO, label_key
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain, suggest
+from misscvae_lite.data.reading.contents import read_cells
 from misscvae_lite.data.units import unit_key
-from misscvae_lite.remedies import in_file
+from misscvae_lite.refusals import in_file
 
 #: Each heading, and others that people use for it. The first that a table has is taken.
 HEADINGS = {

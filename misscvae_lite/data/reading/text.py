@@ -12,8 +12,8 @@ from typing import IO
 
 import charset_normalizer
 
-from misscvae_lite.data.archives import Part
-from misscvae_lite.data.header import HEADER_WITHIN, Rows, find_header, names_in
+from misscvae_lite.data.reading.archives import Part
+from misscvae_lite.data.reading.header import HEADER_WITHIN, Rows, find_header, names_in
 
 MAX_BYTES = 2 * 10**9
 SEPARATORS = "\t;|,"  # on a tie the earlier wins, since commas also occur inside values

@@ -15,8 +15,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 
-from misscvae_lite.data.formats import Declared, dates_from
-from misscvae_lite.data.text import encoding_of
+from misscvae_lite.data.reading.formats import Declared, dates_from
+from misscvae_lite.data.reading.text import encoding_of
 
 Attributes = Mapping[str, Any]
 # Where R ran in one of these, or the file names none, text keeps the bytes that were read in.

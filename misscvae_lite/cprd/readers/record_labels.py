@@ -9,7 +9,7 @@ import duckdb
 import pandas as pd
 
 from misscvae_lite.cprd.database import insert
-from misscvae_lite.cprd.readers.records import CATEGORY, DATE, RESULT
+from misscvae_lite.cprd.readers.loading import CATEGORY, DATE, RESULT
 from misscvae_lite.cprd.readers.source import Request
 from misscvae_lite.data.labels import is_code, to_labels
 from misscvae_lite.data.names import plain, suggest

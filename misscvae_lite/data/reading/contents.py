@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from misscvae_lite.data import formats
-from misscvae_lite.data.archives import Part, only_part
-from misscvae_lite.data.header import TEXT, under_header
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.r_data import read_r
-from misscvae_lite.data.text import MAX_BYTES, encoding_of, text_rows
-from misscvae_lite.data.values import LineFault
+from misscvae_lite.data.reading import formats
+from misscvae_lite.data.reading.archives import Part, only_part
+from misscvae_lite.data.reading.header import TEXT, under_header
+from misscvae_lite.data.reading.r_data import read_r
+from misscvae_lite.data.reading.text import MAX_BYTES, encoding_of, text_rows
+from misscvae_lite.data.reading.values import LineFault
 
 BLANKS = ["", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"]
 TOTALS = ["total", "totals", "grand total", "sum", "mean", "average"]

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from misscvae_lite.remedies import Refusal
+from misscvae_lite.refusals import Refusal
 
 SUSPECT = 0.95  # an area under the ROC curve, or a rank correlation, that no honest predictor has
-FEWEST = 10  # people with and without an event, below which chance could look like a leak
+MIN_EVENTS = 10  # people with and without an event, below which chance could look like a leak
 
 
 def refuse_leak(column: pd.Series, duration: NDArray[np.float64], event: NDArray[np.int64]) -> None:
@@ -37,7 +37,7 @@ def _leak(column: pd.Series, duration: NDArray[np.float64], event: NDArray[np.in
     ways = {"whether it is missing": (groups > 0).astype(int), "its value": groups}
     causes = range(1, event.max() + 1) if event.max() > 1 else ()
     for case in [event > 0, *(event == cause for cause in causes)]:
-        if min(case.sum(), (~case).sum()) >= FEWEST:
+        if min(case.sum(), (~case).sum()) >= MIN_EVENTS:
             for what, labels in ways.items():
                 if _marks_cases(labels, case, duration) or _tells_cases(labels, case):
                     return f"{what} all but tells how follow-up ended"
@@ -63,7 +63,7 @@ def _marks_cases(
     rate_in_the_rest = (case.sum() - cases) / np.maximum(len(case) - people, 1)
     for group in np.flatnonzero(large & (cases >= 0.99 * people) & (rate_in_the_rest < 0.7)):
         inside = groups[case] == group
-        if (~inside).sum() < FEWEST or not 0.62 < _auc(-duration[case], inside, ~inside) < 0.97:
+        if (~inside).sum() < MIN_EVENTS or not 0.62 < _auc(-duration[case], inside, ~inside) < 0.97:
             return True
     return False
 

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from misscvae_lite.data.header import HEADER_WITHIN, Rows, names_in
 from misscvae_lite.data.names import plain, suggest
-from misscvae_lite.data.text import MAX_BYTES, encoding_of
-from misscvae_lite.data.values import NO_END
-from misscvae_lite.remedies import Refusal
+from misscvae_lite.data.reading.header import HEADER_WITHIN, Rows, names_in
+from misscvae_lite.data.reading.text import MAX_BYTES, encoding_of
+from misscvae_lite.data.reading.values import NO_END
+from misscvae_lite.refusals import Refusal
 
 EXCEL, PARQUET, R = (".xlsx", ".xlsm"), (".parquet", ".pq"), (".rds", ".rdata", ".rda")
 #: The function of pyreadstat that reads each ending.

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from misscvae_lite.data.codes import PILE, piled_codes
+from misscvae_lite.data.checks.missing_codes import PILE, piled_codes
 from misscvae_lite.data.labels import match_labels, tidied
 from misscvae_lite.data.profile import Summary
-from misscvae_lite.remedies import Refusal
+from misscvae_lite.refusals import Refusal
 
 
 @dataclass(frozen=True)

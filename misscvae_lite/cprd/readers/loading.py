@@ -16,8 +16,8 @@ from misscvae_lite.cprd.database import insert, one
 from misscvae_lite.cprd.readers import spellings
 from misscvae_lite.cprd.readers.scan import BLANK, Scan, Scanner
 from misscvae_lite.cprd.readers.spellings import Convert, tidy
-from misscvae_lite.data import values
-from misscvae_lite.data.header import TEXT
+from misscvae_lite.data.reading import values
+from misscvae_lite.data.reading.header import TEXT
 
 TOP_ROWS = 200_000  # their spellings are learned first, so that few rows are set aside
 DATE, RESULT, CATEGORY = 0, 1, 2  # what a code's records carry

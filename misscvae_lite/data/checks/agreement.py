@@ -12,7 +12,7 @@ from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import listed, plain
 from misscvae_lite.data.outcomes import check_causes
 from misscvae_lite.data.units import unit_key
-from misscvae_lite.remedies import Refusal
+from misscvae_lite.refusals import Refusal
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from misscvae_lite.data.archives import USE_7ZIP, Part
+from misscvae_lite.data.reading.archives import USE_7ZIP, Part
 
 PART = re.compile(r"(.*?)_?extract_([a-z]+)_(\d+)(?:_[^.]*)?(?:\.txt)?(?:\.gz|\.zip|\.7z)?", re.I)
 

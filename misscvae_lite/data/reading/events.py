@@ -8,7 +8,7 @@ import pandas as pd
 
 from misscvae_lite.data.labels import NO, YES, label_key, to_labels
 from misscvae_lite.data.outcomes import check_event_codes
-from misscvae_lite.remedies import Refusal
+from misscvae_lite.refusals import Refusal
 
 #: Words that say what happened, whatever their column is called.
 STATES = dict.fromkeys("alive living censored censor survived survivor eventfree".split(), 0)

@@ -18,9 +18,9 @@ from pydantic import (
     model_validator,
 )
 
-from misscvae_lite.data.archives import Part
 from misscvae_lite.data.names import plain, suggest
-from misscvae_lite.data.text import encoding_of
+from misscvae_lite.data.reading.archives import Part
+from misscvae_lite.data.reading.text import encoding_of
 
 Model = TypeVar("Model", bound=BaseModel)
 

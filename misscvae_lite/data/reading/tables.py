@@ -9,7 +9,7 @@ import pandas as pd
 
 from misscvae_lite.data.labels import to_labels
 from misscvae_lite.data.names import plain
-from misscvae_lite.data.table_file import TableFile
+from misscvae_lite.data.reading.table_file import TableFile
 from misscvae_lite.files import atomic_path, check_writable
 
 

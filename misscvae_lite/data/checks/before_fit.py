@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from misscvae_lite.data.codes import piled_codes
-from misscvae_lite.data.identifiers import refuse_id_name, refuse_id_values
+from misscvae_lite.data.checks.identifiers import refuse_id_name, refuse_id_values
+from misscvae_lite.data.checks.leaks import refuse_leak
+from misscvae_lite.data.checks.missing_codes import piled_codes
 from misscvae_lite.data.kinds import typed
-from misscvae_lite.data.leaks import refuse_leak
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
 from misscvae_lite.data.outcomes import check_causes, read_outcome
-from misscvae_lite.remedies import Refusal
+from misscvae_lite.refusals import Refusal
 
 MIN_ROWS = 10
 SAMPLE = 20_000  # rows; anything that these checks look for is plain in so many

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from misscvae_lite.data.header import TEXT
 from misscvae_lite.data.labels import to_labels
-from misscvae_lite.remedies import Refusal, Remedies
+from misscvae_lite.data.reading.header import TEXT
+from misscvae_lite.refusals import Refusal, Remedies
 
 SPACES = " \u00a0\u202f"
 _NUMBER = r"[+-]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{0}]\d{{3}})+)(?:[{1}]\d*)?|[{1}]\d+)(?:[eE][+-]?\d+)?"

@@ -5,13 +5,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from misscvae_lite.data import values
-from misscvae_lite.data.cells import as_text, blank_missing, in_days, read_contents, with_labels
-from misscvae_lite.data.header import TEXT
 from misscvae_lite.data.kinds import is_quantity
 from misscvae_lite.data.labels import to_labels
 from misscvae_lite.data.meaning import blank_codes
 from misscvae_lite.data.names import find_column
+from misscvae_lite.data.reading import values
+from misscvae_lite.data.reading.contents import (
+    as_text,
+    blank_missing,
+    in_days,
+    read_contents,
+    with_labels,
+)
+from misscvae_lite.data.reading.header import TEXT
 
 #: Codes for a missing value: `999` in every predictor, `bmi=999` in one, or lists by column.
 Missing = Collection[str] | Mapping[str, Collection[str]]

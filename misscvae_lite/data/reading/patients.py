@@ -8,28 +8,28 @@ from typing import Annotated, NamedTuple
 import pandas as pd
 from pydantic import BeforeValidator
 
-from misscvae_lite.data.cells import as_text
+from misscvae_lite.data.checks.identifiers import refuse_id_name
+from misscvae_lite.data.checks.screening import is_numeric
 from misscvae_lite.data.derivation import Derivation
-from misscvae_lite.data.dictionary import read_dictionary
-from misscvae_lite.data.events import (
-    ANSWERS,
-    labels_in_title,
-    refuse_contradiction,
-    says_what_happened,
-    to_events,
-)
-from misscvae_lite.data.identifiers import refuse_id_name
 from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.labels import label_key, to_labels
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.outcomes import DAYS, check_causes, refuse_placeholders
 from misscvae_lite.data.profile import Profile
-from misscvae_lite.data.screening import is_numeric
-from misscvae_lite.data.settings import Names, Section, TimeUnit
-from misscvae_lite.data.table_file import TableFile
-from misscvae_lite.data.values import check_one_row_each
-from misscvae_lite.remedies import in_file
+from misscvae_lite.data.reading.contents import as_text
+from misscvae_lite.data.reading.dictionary import read_dictionary
+from misscvae_lite.data.reading.events import (
+    ANSWERS,
+    labels_in_title,
+    refuse_contradiction,
+    says_what_happened,
+    to_events,
+)
+from misscvae_lite.data.reading.table_file import TableFile
+from misscvae_lite.data.reading.values import check_one_row_each
+from misscvae_lite.data.reading.yaml_file import Names, Section, TimeUnit
+from misscvae_lite.refusals import in_file
 
 
 def _labels_as_text(given: object) -> object:

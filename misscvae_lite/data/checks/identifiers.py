@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from misscvae_lite.remedies import Refusal
+from misscvae_lite.refusals import Refusal
 
 MAX_LEVELS = 500
 _WHO = "pat|patient|person|participant|subj|usubj|subject|record|row|case|study|prac|practice|nhs"
