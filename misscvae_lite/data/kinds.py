@@ -15,7 +15,7 @@ from misscvae_lite.data.labels import Values, tidied, to_labels
 from misscvae_lite.refusals import Refusal
 
 Kind = Literal["number", "flag", "category", "constant"]
-FEWEST = 5  # people; anything rarer cannot be estimated, and a saved model must not reveal it
+FEWEST = 5  # people; anything rarer cannot be estimated, so no fit has a lower threshold
 FEW_VALUES = 20  # a column with more different numbers is a quantity, and no list of codes
 _QUANTITY = r"-?(?:0|[1-9]\d{0,5})(?:\.\d+)?(?:[eE][+-]?\d+)?"  # not 007, nor a long id
 
@@ -59,7 +59,11 @@ def typed(column: pd.Series) -> pd.Series:
     if is_quantity(column):
         numbers = as_numbers(column, str(column.name))
         return pd.Series(numbers, column.index, name=column.name, copy=False)
-    return to_labels(column, warn=False).astype("category")
+    labels = to_labels(column, warn=False)
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        order = pd.Series(tidied(pd.Series(column.cat.categories))).dropna().unique()
+        return labels.astype(pd.CategoricalDtype(order, ordered=True))
+    return labels.astype("category")
 
 
 def kind_of(column: pd.Series) -> Kind:

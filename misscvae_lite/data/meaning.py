@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from misscvae_lite.data import formulas
-from misscvae_lite.data.kinds import as_numbers
+from misscvae_lite.data.kinds import FEWEST, as_numbers
 from misscvae_lite.data.labels import NO, YES, label_key, match_labels, spelled
 from misscvae_lite.data.names import (
     capitalised,
@@ -62,6 +62,8 @@ class Meaning:
         without: Histories that excluded a person. A row with 1 or yes in such a column, if the
             table has it, gets no risk.
         requires, at_least: Histories of which a person had to have so many, checked likewise.
+        small_cell_threshold: A fit pools any group of fewer people, and never uses less than 5. It
+            is 0 in a model that was saved before release 0.5, whose groups were not pooled.
     """
 
     time_unit: str | None = None
@@ -88,6 +90,7 @@ class Meaning:
     without: list[str] = field(default_factory=list)
     requires: list[str] = field(default_factory=list)
     at_least: int = 1
+    small_cell_threshold: int = FEWEST
 
     def __post_init__(self) -> None:
         if self.time_unit not in (None, *DAYS):

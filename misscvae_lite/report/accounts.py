@@ -1,4 +1,4 @@
-"""How the cohort was made: its definition, its flow, and what became of the tests' records."""
+"""How the cohort was made: its definition, its flow, its cleaning, and who trains and is scored."""
 
 import re
 import textwrap
@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
 from misscvae_lite.data.names import readable
 from misscvae_lite.report import style
-from misscvae_lite.report.cells import BLANK, Cell, Text, figures
-from misscvae_lite.report.disclosure import EXACT
+from misscvae_lite.report.cells import BLANK, Cell, Text, figures, words
+from misscvae_lite.report.disclosure import EXACT, NOT_RECORDED
 from misscvae_lite.report.groups import missing_tests
 from misscvae_lite.report.outputs import Row, Table
 from misscvae_lite.report.workspace import Workspace
@@ -137,3 +139,62 @@ def cleaning(study: Workspace) -> Table:
         "missing. Patients lost are those left with no result."
     )
     return Table("cleaning", "Cleaning", caption, rows, appendix=True)
+
+
+def sizes(study: Workspace) -> Table:
+    """How many people train in each setting, and how many are scored."""
+    rules, y, rows = study.rules, study.cohort.y, list[Row]()
+    for setting in study.settings.values():
+        had = (y["event"] == 1) & (y["duration"] <= setting.horizon.time)
+        trained = had[setting.trained]
+        scored = study.everyone(setting.horizon).take(pd.Series(setting.tested))
+        cells = {
+            "Train: people": rules.count(len(trained)) if len(trained) else BLANK,
+            "Train: events": rules.count(trained.sum()) if len(trained) else BLANK,
+            "Scored: people": rules.count(scored.size[0]),
+            "Scored: events": rules.count(scored.size[1]),
+        }
+        # People on neither side are the total less the two sides, so a few could be counted.
+        unused = had[~setting.trained & ~setting.tested]
+        if len(unused) > 0 and unused.sum() < rules.least:
+            cells = {name: rules.withhold(cell) for name, cell in cells.items()}
+        labels = {"Setting": setting.title, "Horizon": setting.horizon.label}
+        rows.append({**labels, **study.guarded(scored, cells)})
+    caption = (
+        "Events are by the horizon. People with next to no chance of being followed so long help "
+        "to train a model, but are not scored."
+    )
+    return Table("sizes", "People in each validation", caption, rows)
+
+
+def pooled(study: Workspace) -> Table:
+    """The small groups that were counted with others. Only the private report may have it."""
+    known, rows = study.cohort.known, list[Row]()
+
+    def called(name: str, value: Any) -> str:
+        if name == "event":
+            return known.cause(value) if value else "censored"
+        return NOT_RECORDED if pd.isna(value) else known.level(name, value)
+
+    for name, value, people, now in study.pooled.to_numpy():
+        labels = {"Column": known.title(name), "Value": called(name, value)}
+        rows.append({**labels, "People": EXACT.count(people), "Counted as": called(name, now)})
+    caption = (
+        "Before anything was fitted or described, these people were given another value. Every "
+        "table here and every model rests on the new one. private/cohort.parquet has the old."
+    )
+    return Table("pooled", "Small groups that were pooled", caption, rows, appendix=True)
+
+
+def remarks_on_methods(study: Workspace) -> str:
+    """Sentences for a table's notes: whom a method cannot predict, and why one was not adapted."""
+    text = words("")
+    for setting in study.settings.values():
+        for method, own in study.predictions(setting).items():
+            predicted = np.isfinite(own.curves[0, :, -1])
+            if not predicted.all() and not study.is_remedy(method):
+                share = study.rules.share(predicted.sum(), len(predicted))
+                text += words(" People predicted by {} ({}): {}.", own.label, setting.title, share)
+            if own.note and method in (study.judged, f"{study.judged}_adapted"):
+                text += f" {own.label} ({setting.title}): {own.note}"
+    return text

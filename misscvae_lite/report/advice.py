@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from misscvae_lite.data.names import listed
-from misscvae_lite.report.cells import HIDDEN, Cell, Text, exact, words
+from misscvae_lite.report.cells import HIDDEN, Cell, Text, words
 from misscvae_lite.report.outputs import Row
-from misscvae_lite.report.wording import is_off, worst
+from misscvae_lite.report.wording import bare, in_a_list, is_off, worst
 from misscvae_lite.report.workspace import Workspace
 
 #: What the table of remedies calls each, from the simplest to the most drastic.
@@ -77,15 +76,15 @@ def _gain(study: Workspace, advised: str, evidence: Evidence) -> list[str]:
     text = words(
         "In held-out people, that lowers the Brier score at {} from {} to {}, a fall of {}.",
         by,
-        _bare(before["Brier"]),
-        _bare(after["Brier"]),
+        bare(before["Brier"]),
+        bare(after["Brier"]),
         fall,
     )
     if isinstance(fall, Cell) and not fall.low > 0:
         text += " Chance could explain that fall, but not the errors in calibration that it mends."
     if advised != "recalibrate":  # which keeps people in their order
         text += words(
-            " Uno's C goes from {} to {}.", _bare(before["Uno's C"]), _bare(after["Uno's C"])
+            " Uno's C goes from {} to {}.", bare(before["Uno's C"]), bare(after["Uno's C"])
         )
     return [text]
 
@@ -104,7 +103,7 @@ def _rivals(advised: str, evidence: Evidence) -> list[str]:
         text = "Nothing more drastic gains enough: the further fall would be {}."
         if advised == "use":
             text = "No remedy gains enough: in held-out people, the fall in it would be {}."
-        sentences.append(words(text.format(listed(["{}"] * len(falls))), *falls))
+        sentences.append(words(text, in_a_list(falls)))
     return sentences
 
 
@@ -114,12 +113,12 @@ def _calibration(advised: str, evidence: Evidence) -> list[str]:
     groups, mended = evidence.subgroups["use"], evidence.subgroups[advised]
     sentences: list[str] = []
     if advised != "use" and _matters(before):
-        sentences.append(words("O/E goes from {} to {}.", _bare(before), _bare(after)))
+        sentences.append(words("O/E goes from {} to {}.", bare(before), bare(after)))
     if advised in ("update", "refit") and (found := worst(groups)) and _matters(found[1]):
         name, ratio = found
         text = "In the subgroup that is furthest out, “{}”, O/E goes from {} to {}."
         then = mended[groups.index(found)][1]
-        sentences.append(words(text, name, _bare(ratio), _bare(then)))
+        sentences.append(words(text, name, bare(ratio), bare(then)))
     if (left := worst([("", after), *mended])) and _matters(left[1]):
         where = words("in the subgroup “{}”", left[0]) if left[0] else "overall"
         sentences.append(words("That leaves an O/E of {} {}, so watch it.", left[1], where))
@@ -140,14 +139,9 @@ def _how(study: Workspace, remedy: str, evidence: Evidence) -> str:
         return f"To save that model, run `misscvae validate MODEL STUDY.yml --{remedy} FOLDER`."
     if remedy == "refit":
         return _DEVELOP
-    intercept, slope = (_bare(evidence.line[name]) for name in ("Intercept", "Logistic slope"))
+    intercept, slope = (bare(evidence.line[name]) for name in ("Intercept", "Logistic slope"))
     text = "No model is saved, so work out the new risks"
     formula = words(text + ": logit(new risk) = {} + {} × logit(risk).", intercept, slope)
     if intercept == HIDDEN.text:
         return Text(f"{text} by the line in the private report.", formula.exact)
     return formula
-
-
-def _bare(cell: Cell | str) -> Text:
-    """A cell without its interval."""
-    return Text(*(str(twin).partition(" (")[0] for twin in (cell, exact(cell))))

@@ -6,20 +6,14 @@ import pandas as pd
 from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.labels import to_labels
 from misscvae_lite.data.profile import Summary
-from misscvae_lite.report.cells import BLANK, Cell, figures
-from misscvae_lite.report.disclosure import NOT_RECORDED, RARE, Rules
+from misscvae_lite.report.cells import BLANK, Cell
+from misscvae_lite.report.disclosure import NOT_RECORDED, RARE, Rules, mean_and_sd
 from misscvae_lite.report.outputs import Row, Table
 from misscvae_lite.report.workspace import Workspace
 
 
-def _mean(mean: float, sd: float) -> Cell:
-    return Cell(
-        f"{figures(mean, 3, sd)} ({figures(sd, 2)})", float(figures(mean, 3, sd).replace(",", ""))
-    )
-
-
 def _levels(values: pd.Series, rules: Rules) -> dict[str, Cell]:
-    """A column with few values is described level by level: its mean and SD would count them."""
+    """A column with few values is described level by level."""
     counts = rules.categories(values).value_counts(sort=False)
     return {level: rules.share(n, len(values)) for level, n in counts.items()}  # type: ignore[misc]
 
@@ -27,22 +21,21 @@ def _levels(values: pd.Series, rules: Rules) -> dict[str, Cell]:
 def _here(values: pd.Series, rules: Rules) -> dict[str, Cell]:
     if not (rules.is_measured(values) and values.nunique() > FEW_VALUES):
         return _levels(values, rules)
-    found = {"Mean (SD)": _mean(values.mean(), values.std())}
+    found = {"Mean (SD)": rules.mean(values)}
     return found | {NOT_RECORDED: rules.share(values.isna().sum(), len(values))}
 
 
 def _then(summary: Summary, people: int, name: str, rules: Rules) -> dict[str, Cell]:
-    """The same from a model's profile, whose shares were rounded before it was fitted."""
+    """The same from a model's profile, which has its number of people to the nearest ten."""
     recorded, shares = round((summary.recorded or 0) * people), summary.shares or summary.values
     if shares:
         counts = {level: round(share * recorded) for level, share in shares.items()}
-        labels = np.repeat([*counts, None], [*counts.values(), people - recorded])
-        if recorded - sum(counts.values()) > 2 * rules.base:
-            labels = np.r_[labels, [RARE] * (recorded - sum(counts.values()))]
+        counts |= {RARE: recorded - sum(counts.values())} if summary.others else {}
+        labels = np.repeat([*counts, None], np.clip([*counts.values(), people - recorded], 0, None))
         return _levels(pd.Series(labels, name=name), rules)
     found = {}
     if summary.mean is not None and summary.sd is not None:
-        found["Mean (SD)"] = _mean(summary.mean, summary.sd)
+        found["Mean (SD)"] = mean_and_sd(summary.mean, summary.sd)
     return found | {NOT_RECORDED: rules.share(people - recorded, people)}
 
 

@@ -1,6 +1,7 @@
 """What a report shows of a number or a label. Each carries its twin for the private report."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,8 @@ from typing import Any
 class Cell:
     """What a table shows, and the same rounded numbers for a plot. NaN where they are hidden.
 
-    `plain` is the cell in a CSV file, where that differs from its text. `exact` is its twin.
+    `plain` is the cell in a CSV file, where that differs from its text. `exact` is its twin. A cell
+    that chose its own `decimals` can be written again `with_decimals`, to match its column.
     """
 
     text: str
@@ -19,6 +21,18 @@ class Cell:
     plain: str | None = field(default=None, repr=False)
     is_count: bool = field(default=False, repr=False)
     exact: "Cell | None" = field(default=None, repr=False)
+    decimals: int = field(default=0, repr=False)
+    with_decimals: "Callable[[int], Cell] | None" = field(default=None, repr=False)
+
+    @property
+    def is_shown(self) -> bool:
+        """Whether it gives a number."""
+        return math.isfinite(self.value) and not self.is_small
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it stands for a count, or for all but a count, that is too small to show."""
+        return self.text.removeprefix("All but ").startswith("<")
 
     def __str__(self) -> str:
         return self.text

@@ -6,7 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.report.cells import BLANK, Cell
 from misscvae_lite.report.disclosure import NOT_RECORDED, UNNAMED, Rules
 from misscvae_lite.report.groups import common_causes, endings
@@ -133,9 +132,8 @@ def table_one(study: Workspace, by: Mapping[str, Any] | None = None) -> Table:
     sizes = {"All": rules.count(len(table))}
     for division in every:
         sizes |= division.cells(lambda members: rules.count(members.sum()))
-    duration, unit = cohort.y["duration"].astype(float), study.time_unit
-    if study.horizons[-1].time * DAYS[unit] > 1.5 * DAYS["years"]:
-        duration, unit = duration * DAYS[unit] / DAYS["years"], "years"
+    unit, factor = study.shown_time
+    duration = cohort.y["duration"] * factor
     ((_, outcome),) = describe_column(had, rules, places + own, [])
     others = by_level(endings(cohort, rules), len(table), rules, places + own, outcomes)
     found = [
@@ -154,10 +152,12 @@ def table_one(study: Workspace, by: Mapping[str, Any] | None = None) -> Table:
         for label, levels in found
         for level, row in levels
     ]
-    caption = (
-        "Count (percentage of the column), or median [lower and upper quartile]. Levels joined by "
-        "+ are too small to show apart."
-    )
+    caption = "Count (percentage of the column), or median [lower and upper quartile]."
+    if rules.threshold:
+        caption += (
+            f" A level of under {rules.least} people, if there was one, is counted with its "
+            "neighbour or with the commonest."
+        )
     if NOT_RECORDED in {row["Level"] for row in rows}:
         caption += " A median is of those for whom the value was recorded."
     unnamed = [

@@ -1,14 +1,15 @@
 """Disclosure control: the one way for a number drawn from patients to enter a report.
 
-Counts are rounded, and an estimate is true to the digits shown or else withheld. What keeps a small
-count hidden is that nothing is left as a remainder: every breakdown covers everyone, in groups that
-are each large enough to show (see `pooling`).
+The cohort has no small group of its own (see `data.small_groups`), but a two-way table can. Counts
+are rounded, and an estimate is true to the digits shown or else withheld. What keeps a small cell
+hidden is that nothing is left as a remainder: every breakdown covers everyone, in groups that are
+each large enough to show (see `pooling`).
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import wraps
+from functools import partial, wraps
 from typing import Concatenate, ParamSpec
 
 import numpy as np
@@ -16,14 +17,16 @@ import pandas as pd
 
 from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.meaning import Meaning
+from misscvae_lite.data.small_groups import RARE, is_scale
 from misscvae_lite.metrics import Estimate, Score
 from misscvae_lite.report.cells import HIDDEN, Cell, Text, figures
-from misscvae_lite.report.pooling import pool
+from misscvae_lite.report.pooling import NOT_RECORDED, pool
 from misscvae_lite.report.printable import in_order, is_a_code, is_harmless
+from misscvae_lite.study.settings import rounding_base, smallest_shown
 
-RARE, NOT_RECORDED, UNNAMED = "Rare categories", "Not recorded", "Categories not shown"
+UNNAMED = "Categories not shown"
 P = ParamSpec("P")
-Value = float | Estimate | Score
+Value = float | Estimate | Score | None
 
 
 def _with_exact(
@@ -54,13 +57,12 @@ class Rules:
     @property
     def base(self) -> int:
         """What counts are rounded to."""
-        return 10 if self.threshold >= 5 else 5 if self.threshold else 1
+        return rounding_base(self.threshold)
 
     @property
     def least(self) -> int:
         """The smallest count shown: one that is not under the threshold, even when rounded."""
-        lowest_shown = math.ceil(self.threshold / self.base) * self.base
-        return max(self.threshold, lowest_shown - self.base // 2)
+        return smallest_shown(self.threshold)
 
     @property
     def fewest(self) -> int:
@@ -96,30 +98,47 @@ class Rules:
     @_with_exact
     def estimate(self, value: Value, people: int, events: int, digits: int = 2) -> Cell:
         """Any statistic, with its interval if it has one."""
-        numbers = [round(float(number), digits) for number in _numbers(value)]
-        if not self.enough(people, events) or not np.isfinite(numbers[0]):
-            return HIDDEN
-        first, *ends = (f"{number:z.{digits}f}" for number in numbers)
-        if not ends or not np.isfinite(numbers).all():
-            return Cell(first, numbers[0])
-        return Cell(f"{first} ({ends[0]} to {ends[1]})", numbers[0], numbers[1], numbers[2], first)
+        return _written(_numbers(value), digits) if self.enough(people, events) else HIDDEN
 
     @_with_exact
     def score(self, value: Value, people: int, events: int) -> Cell:
         """A statistic, to the decimals that show the width of its interval: two or more."""
         width = np.ptp(_numbers(value))
         digits = min(6, max(2, 1 - math.floor(math.log10(width)))) if width > 0 else 3
-        return self.estimate(value, people, events, digits + (not self.threshold))
+        cell = _adjustable(_numbers(value), digits + (not self.threshold))
+        return cell if self.enough(people, events) else HIDDEN
 
     @_with_exact
     def percent(self, value: Value, people: int, events: int) -> Cell:
-        """A risk per 100. It has a decimal from 1,000 people, and two from 100,000."""
-        size = self.count(people).value
-        digits = (size >= 1000) + (size >= 100_000) if self.threshold else 2
+        """A risk per 100, to one decimal, or to as many as a small one needs for two figures."""
+        return self._per_100(value) if self.enough(people, events) else HIDDEN
+
+    @_with_exact
+    def predicted_risk(self, value: float, people: int) -> Cell:
+        """The same for a summary of some people's predicted risks, which needs no events."""
+        return self._per_100(value) if people >= self.fewest else HIDDEN
+
+    def _per_100(self, value: Value) -> Cell:
         scaled = 100 * _numbers(value)
-        return self.estimate(
-            Estimate(*scaled) if len(scaled) > 1 else scaled[0], people, events, digits
-        )
+        digits = 1 + int(0 < abs(scaled[0]) < 1) + int(0 < abs(scaled[0]) < 0.1)
+        return _adjustable(scaled, digits + (not self.threshold))
+
+    @_with_exact
+    def rate(self, value: Value, events: int, digits: int = 1) -> Cell:
+        """A rate of events. It needs enough of them, but no people without one."""
+        return _written(_numbers(value), digits) if events >= self.fewest else HIDDEN
+
+    @_with_exact
+    def mean(self, values: pd.Series) -> Cell:
+        """The mean and SD of a measurement, if there are as many values as quartiles need.
+
+        Those of a flag or a short scale would count the people at each value: use `share`.
+        """
+        values = values.dropna().astype(float)
+        counts_people = self.threshold and is_scale(values, self.least)
+        if len(values) < max(2, 4 * self.threshold) or counts_people:
+            return HIDDEN
+        return mean_and_sd(values.mean(), values.std())
 
     def prediction(self, value: float, significant: int = 3) -> Cell:
         """A figure that comes from a model alone, such as a mean predicted risk."""
@@ -136,13 +155,18 @@ class Rules:
             [0.5, 0.25, 0.75], interpolation="nearest"
         )
         texts = [figures(q, 3 if self.threshold else 6, high - low) for q in (median, low, high)]
-        if any("." in text for text in texts):  # 5.0 [4.4, 5.8], not 5 [4.4, 5.8]
-            texts = [text if "." in text or len(text) > 2 else f"{text}.0" for text in texts]
+        if decimals := max(len(text.partition(".")[2]) for text in texts):
+            texts = [f"{q:z.{decimals}f}" for q in (median, low, high)]  # 5.0 [4.4, 5.8]
         return Cell("{} [{}, {}]".format(*texts), float(texts[0].replace(",", "")))
 
     def withhold(self, cell: Cell) -> Cell:
         """Show a dash in the release, and the cell in the private report."""
         return replace(HIDDEN, exact=cell.exact or cell) if self.threshold else cell
+
+    def together(self, cells: Mapping[str, Cell]) -> dict[str, Cell]:
+        """Show all of the cells of a breakdown, or none. The rest would give a hidden one away."""
+        is_open = all(cell.is_shown for cell in cells.values())
+        return {name: cell if is_open else self.withhold(cell) for name, cell in cells.items()}
 
     def may_print(self, values: pd.Series) -> bool:
         """Whether the labels of a column may leave."""
@@ -152,12 +176,16 @@ class Rules:
         """Whether a column is described by its quartiles, and not level by level."""
         if not pd.api.types.is_numeric_dtype(values):
             return False
-        if self.may_print(values):
-            return values.nunique() > 10
-        return values.nunique() > FEW_VALUES and not is_a_code(values)
+        if not is_scale(values, self.least):
+            return not is_a_code(values) or self.may_print(values)
+        return values.nunique() > 10 and self.may_print(values)
 
     def categories(self, values: pd.Series) -> pd.Series:
-        """Return labels to group by, none of which names a person, a place or a small group."""
+        """Return labels to group by, none of which names a person, a place or a small group.
+
+        A column of the cohort has no small group. In any other, one is merged under a label that
+        says so.
+        """
         counts, named = values.value_counts(), self.may_print(values)
         counts = counts[counts > 0]
         levels, ordered = in_order(values) if named else (list(counts.index), False)
@@ -184,5 +212,29 @@ class Rules:
 EXACT = Rules(0)
 
 
+def mean_and_sd(mean: float, sd: float) -> Cell:
+    """Write a mean and SD that are known to count nobody."""
+    text = figures(mean, 3, sd)
+    return Cell(f"{text} ({figures(sd, 2)})", float(text.replace(",", "")))
+
+
 def _numbers(value: Value) -> np.ndarray:
     return np.atleast_1d(np.array(value.interval() if isinstance(value, Score) else value, float))
+
+
+def _written(numbers: np.ndarray, digits: int) -> Cell:
+    """A value, with its interval if it has one."""
+    rounded = [round(float(number), digits) for number in numbers]
+    if not np.isfinite(rounded[0]):
+        return HIDDEN
+    first, *ends = (f"{number:z.{digits}f}" for number in rounded)
+    if not ends or not np.isfinite(rounded).all():
+        return Cell(first, rounded[0])
+    return Cell(f"{first} ({ends[0]} to {ends[1]})", rounded[0], rounded[1], rounded[2], first)
+
+
+def _adjustable(numbers: np.ndarray, digits: int) -> Cell:
+    """The same, where a table may give it more decimals to match the others in its column."""
+    return replace(
+        _written(numbers, digits), decimals=digits, with_decimals=partial(_written, numbers)
+    )

@@ -39,10 +39,31 @@ def bands(values: pd.Series, rules: Rules) -> pd.Series:
 
 
 def missing_tests(cohort: Cohort, rules: Rules) -> pd.DataFrame:
-    """Who lacks each test, less the tests that nearly everyone, or nearly no one, has."""
+    """Who lacks each test, among the tests that some people have and some lack."""
     missing = cohort.table[cohort.tests].isna()
-    rarer = np.minimum(missing.sum(), (~missing).sum())
-    return missing.loc[:, rarer >= max(1, rules.least)]
+    return missing.loc[:, missing.any() & ~missing.all()]
+
+
+def common_patterns(cohort: Cohort, rules: Rules, most: int = 8) -> pd.Series:
+    """The number of people with each of the commonest patterns of missing tests, by its name.
+
+    A rare pattern can identify a person, so the rest go together, and are enough to show.
+    """
+    missing = missing_tests(cohort, rules)
+    if missing.empty:
+        return pd.Series(dtype=int)
+    patterns = missing.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    common = patterns[patterns >= max(1, rules.fewest)][:most]
+    if 0 < len(missing) - common.sum() < rules.least:
+        common = common[:-1]
+    people = {}
+    for pattern, count in common.items():
+        is_missing = np.atleast_1d(np.array(pattern))
+        absent = [cohort.known.title(test, unit=False) for test in missing.columns[is_missing]]
+        people["Every test" if is_missing.all() else "; ".join(absent) or "None"] = count
+    if len(common) < len(patterns):
+        people["Any other pattern"] = len(missing) - common.sum()
+    return pd.Series(people)
 
 
 def _amount_missing(missing: pd.DataFrame) -> pd.Series:

@@ -1,6 +1,7 @@
 """The tables and findings that a report can hold. Neither accepts a raw number."""
 
 import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -66,6 +67,7 @@ class Table(Output):
         caption: The notes that go with it.
         appendix: Whether it goes at the back of the report.
         parts: Further tables that are drawn in the same figure, by name.
+        even_decimals: Whether all the scores and risks in a column get the same number of decimals.
     """
 
     name: str
@@ -74,6 +76,7 @@ class Table(Output):
     rows: Sequence[Row]
     appendix: bool = False
     parts: Mapping[str, "Table"] = field(default_factory=dict)
+    even_decimals: bool = True
 
     def __post_init__(self) -> None:
         for row in self.rows:
@@ -84,6 +87,8 @@ class Table(Output):
                     "A table's rows are dicts of labels and of cells that passed disclosure "
                     "control, such as study.rules.count(n). Raw values cannot be released."
                 )
+        if self.even_decimals:
+            object.__setattr__(self, "rows", _with_even_decimals(self.rows))
 
     @property
     def exact(self) -> Self:
@@ -134,3 +139,17 @@ class Table(Output):
             "sheet": {str(name): list(cells) for name, cells in sheet.items()},
             "parts": [part.record() for part in self.parts.values() if part.rows],
         }
+
+
+def _with_even_decimals(rows: Sequence[Row]) -> list[Row]:
+    evened = [dict(row) for row in rows]
+    alike = defaultdict(list)
+    for row in evened:
+        for column, cell in row.items():
+            if isinstance(cell, Cell) and cell.is_shown and cell.with_decimals:
+                alike[column].append((row, cell, cell.with_decimals))
+    for column, cells in alike.items():
+        decimals = max(cell.decimals for _, cell, _ in cells)
+        for row, cell, again in cells:
+            row[column] = replace(again(decimals), exact=cell.exact)
+    return list(evened)

@@ -1,4 +1,4 @@
-"""Merge groups that are too small to show, so that none is left as the remainder of the others."""
+"""Merge the groups of a two-way table that are too small to show, so that none is a remainder."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -8,12 +8,15 @@ import pandas as pd
 
 from misscvae_lite.report.cells import Text, exact
 
+NOT_RECORDED = "Not recorded"
+
 
 def pools(groups: pd.Series, fewest: int, split: pd.Series | None = None) -> list[list[Hashable]]:
     """Return the groups in sets that each have `fewest` people on every side of `split`.
 
     Small groups go together. If they are still too small, or their sum would tell what each holds,
     they take in the smallest other. Groups that have an order merge only with their neighbours.
+    "Not recorded" is the last resort, since other tables give its size.
     """
     sides = np.zeros(len(groups)) if split is None else split
     counts = groups.groupby([groups, sides], observed=True).size().unstack(fill_value=0)
@@ -25,18 +28,21 @@ def pools(groups: pd.Series, fewest: int, split: pd.Series | None = None) -> lis
     def size(levels: list[Hashable]) -> int:
         return int(counts.loc[levels].to_numpy().sum())
 
+    def cost(levels: list[Hashable]) -> tuple[bool, int]:
+        return NOT_RECORDED in levels, size(levels)
+
     found: list[list[Hashable]] = [[level] for level in counts.index]
     if groups.cat.ordered:
         while len(found) > 1 and (small := [i for i, pool in enumerate(found) if tells(pool)]):
             i = small[-1]
             pairs = [j for j in (i - 1, i) if 0 <= j < len(found) - 1]
-            j = min(pairs, key=lambda j: size(found[j] + found[j + 1]))
+            j = min(pairs, key=lambda j: cost(found[j] + found[j + 1]))
             found[j : j + 2] = [found[j] + found[j + 1]]
         return found
     merged = [level for level in counts.index if tells([level])]
     others = [pool for pool in found if pool[0] not in merged]
     if merged and others and tells(merged):
-        partner = others.pop(others.index(min(others, key=size)))
+        partner = others.pop(others.index(min(others, key=cost)))
         merged = [level for level in counts.index if level in merged + partner]
     return [*others, merged] if merged else others
 

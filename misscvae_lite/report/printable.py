@@ -1,12 +1,11 @@
-"""Which labels may leave, and what a reader calls a predictor."""
+"""Which labels may leave, and in what order they stand."""
 
-import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from misscvae_lite.data.labels import spelled
+from misscvae_lite.data.small_groups import positions
 from misscvae_lite.study.proposals import may_name_someone
 
 _ANSWERS = "0 1 yes no y n true false positive negative unknown male female m f".split()
@@ -19,14 +18,8 @@ def is_a_code(values: pd.Series) -> bool:
 
 def in_order(values: pd.Series) -> tuple[list[Any], bool]:
     """Return a column's levels, and whether their order means something, as in 1, 2 and 3+."""
-    levels = list(values.dropna().unique())
-    if isinstance(values.dtype, pd.CategoricalDtype) and values.cat.ordered:
-        return [level for level in values.cat.categories if level in levels], True
-    numbers = {level: re.search(r"-?\d+\.?\d*", spelled(level)) for level in levels}
-    starts = {level: float(found[0]) for level, found in numbers.items() if found}
-    if len(starts) < max(2, len(levels) - 1):  # a scale may have one level such as Unknown
-        return sorted(levels, key=str), False
-    return sorted(levels, key=lambda x: (starts.get(x, np.inf), str(x)[0] != "<", str(x))), True
+    levels, place = list(values.dropna().unique()), positions(values)
+    return sorted(levels, key=lambda level: (place.get(level, np.inf), str(level))), bool(place)
 
 
 def is_harmless(values: pd.Series) -> bool:

@@ -16,6 +16,7 @@ from misscvae_lite.data import write_table
 from misscvae_lite.data.names import readable
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import PACKAGE
+from misscvae_lite.report import accounts
 from misscvae_lite.report.outputs import PAGES, Finding, Row, Table
 from misscvae_lite.report.workspace import Workspace
 
@@ -54,7 +55,8 @@ def tripod(outputs: list[dict[str, Any]]) -> Table:
 
 def _write(study: Workspace, folder: Path, exact: bool) -> None:
     released = study.released(exact)
-    outputs = numbered([*released, tripod(numbered(released)).record()])
+    outputs = [*released, tripod(numbered(released)).record()]
+    outputs = numbered([*outputs, accounts.pooled(study).record()] if exact else outputs)
     findings = [output for output in outputs if output["kind"] == "finding"]
     if study.notes:  # what the study had to change or drop, whichever notebooks ran
         findings.insert(0, Finding("Notes", " ".join(study.notes)).record())

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from nbformat import NotebookNode
 
+from misscvae_lite.data.small_groups import pooling_note
 from misscvae_lite.study.execute import Kernel
 from misscvae_lite.study.pairs import notebooks_in_step, read_notebook, write_notebooks
 from misscvae_lite.study.runs import Run, start_run
@@ -48,6 +49,8 @@ def prepare(run: Run, file: Path, model: Path | str | None = None) -> "Workspace
     study.join(run)
     for note in [*study.cohort.notes, *study.notes]:
         print(f"Note: {note}", flush=True)
+    if len(study.pooled):
+        print(f"Note: {pooling_note(study.pooled, study.rules.least)}", flush=True)
     return study
 
 
@@ -71,7 +74,12 @@ def release(
         kernel.execute(notebook, executed / f"{name}.ipynb", {"study_file": study_file})
     public, exact = run.folder / "release", run.folder / "report"
     write_release(study, public, exact)
+    exported = sorted(folder.name for folder in run.outputs.glob("export/*"))
     report = run.publish(public, exact) / "index.html"
+    for reason in study.held_back():
+        print(f"Note: {reason}", flush=True)
+    if exported:
+        print(f"Exported {' and '.join(exported)} to {run.export}", flush=True)
     for path, written in before.items():
         if path.exists() and path.stat().st_mtime_ns == written:
             path.unlink()  # it belongs to an earlier release

@@ -1,25 +1,50 @@
 """Put released tables into a few sentences, which can say no more than the tables do."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from misscvae_lite.data.names import listed
-from misscvae_lite.report.cells import Cell, words
+from misscvae_lite.report.cells import Cell, Text, exact, words
 from misscvae_lite.report.outputs import Row
 
 
 def verdict(judged: str, differences: list[Row]) -> str:
-    """Say how a method did against one other, from rows with `Statistic` and `Favours`."""
+    """Say how a method did against one other, and by how much.
+
+    The rows have `Compared with`, `Statistic`, `Difference` and `Favours`.
+    """
     other = differences[0]["Compared with"]
     better, worse = (
-        listed([str(row["Statistic"]) for row in differences if row["Favours"] == side])
+        in_a_list([_margin(row) for row in differences if row["Favours"] == side])
         for side in (judged, other)
     )
     if better and worse:
-        return f"It is better than {other} in {better}, but worse in {worse}."
+        return words("It is better than {} in {}, but worse in {}.", other, better, worse)
     if better or worse:
-        return f"It is {'better' if better else 'worse'} than {other} in {better or worse}."
+        return words(
+            "It is {} than {} in {}.", "better" if better else "worse", other, better + worse
+        )
     return f"No statistic tells it apart from {other}."
+
+
+def _margin(row: Row) -> Text:
+    size = Text(*(twin.lstrip("-") for twin in _both(bare(row["Difference"]))))
+    return words("{} (by {})", row["Statistic"], size)
+
+
+def _both(value: Cell | str) -> tuple[str, str]:
+    return str(value), str(exact(value))
+
+
+def bare(cell: Cell | str) -> Text:
+    """A cell without its interval."""
+    return Text(*(twin.partition(" (")[0] for twin in _both(cell)))
+
+
+def in_a_list(parts: Sequence[Cell | str]) -> Text:
+    """Join cells or words with commas and an "and"."""
+    return words(listed(["{}"] * len(parts)), *parts)
 
 
 def is_off(cell: Cell) -> bool:

@@ -2,24 +2,27 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, TypeVar
 
-import numpy as np
 import pandas as pd
 
 from misscvae_lite.baselines import NAMES, method_name
+from misscvae_lite.data import DAYS
+from misscvae_lite.export import export_model
+from misscvae_lite.export.record_tables import columns_of
 from misscvae_lite.files import atomic_path
 from misscvae_lite.refusals import in_file
 from misscvae_lite.report.cells import Cell
+from misscvae_lite.report.cuts import risk_ranges
 from misscvae_lite.report.disclosure import Rules
 from misscvae_lite.report.figure import Figure
 from misscvae_lite.report.gate import Gate
 from misscvae_lite.report.groups import bands, choose_subgroups
-from misscvae_lite.report.outputs import Finding, Table
+from misscvae_lite.report.outputs import Finding, Row, Table
+from misscvae_lite.report.overlaps import Overlaps
 from misscvae_lite.report.pooling import pool
 from misscvae_lite.study.cohorts import printable
 from misscvae_lite.study.design import Design
@@ -45,60 +48,88 @@ class Workspace(Design):
     ) -> None:
         super().__init__(path, model)
         self.section = section
-        self._breakdowns: dict[int, pd.Series] = {}
         with in_file(self.definition.file.name):
             vouched = printable(self.cohort, self.definition, self.analysis)
             self.rules = Rules(self.analysis.small_cell_threshold, vouched, self.cohort.known)
             self.subgroups = choose_subgroups(self.cohort, self.analysis, self.rules)
-        if self.cohort.region:  # the table of characteristics shows the regions
-            self._groups(self.cohort.table[self.cohort.region])
+        # A user may add columns to the table, or subgroups. Neither changes what is withheld.
+        self._opened = self.cohort.table.copy(deep=False), list(self.subgroups.values())
+
+    @cached_property
+    def _overlaps(self) -> Overlaps:
+        """Every breakdown that the templates can show: by a subgroup, a level or a missing test."""
+        (table, subgroups), cohort = self._opened, self.cohort
+        described = [table[name] for name in filter(None, [*cohort.predictors, cohort.region])]
+        levelled = [values for values in described if not self.rules.is_measured(values)]
+        breakdowns = [self._groups(values) for values in [*subgroups, *levelled]]
+        breakdowns += [table[test].isna().astype("category") for test in cohort.tests]
+        return Overlaps(self.everyone, self.horizons, breakdowns, self.rules.least)
 
     def _groups(self, values: pd.Series) -> pd.Series:
         """Pool as the table of characteristics does, so that no other table can part them."""
-        table, rules = self.cohort.table, self.rules
+        table, rules = self._opened[0], self.rules
         if values.name not in table or not values.equals(table[values.name]):
             # These labels are the user's own. The gate stops any that name someone.
             values, rules = values.rename("own"), replace(rules, vouched=frozenset(["own"]))
-        groups = pool(bands(values, rules), rules.least, self.cohort.y["event"] == 1)
-        self._breakdowns[hash(groups.cat.codes.to_numpy().tobytes())] = groups.cat.codes
-        return groups
+        return pool(bands(values, rules), rules.least, table["event"] == 1)
 
     def divide(self, at: AtHorizon, by: pd.Series) -> Iterator[tuple[str, AtHorizon]]:
         """Yield each group's label and people, given any column for the whole cohort.
 
         A quantity is cut into rough thirds. Groups are merged until each has enough events.
         """
-        groups = pool(self._groups(by).loc[at.people.index], self.analysis.fewest, at.had)
+        whole = self._groups(_for_everyone(by, self.cohort.table.index))
+        here = whole.loc[at.people.index]
+        groups = pool(here, self.analysis.fewest, at.had)
         if groups.nunique() > 1:
             for label in groups.cat.categories:
-                yield label, at.take(groups == label)
+                group = whole.index[whole.isin(here[groups == label].unique())]
+                yield label, replace(at.take(groups == label), group=group)
+
+    def by_group(
+        self,
+        at: AtHorizon,
+        columns: Mapping[str, pd.Series],
+        describe: Callable[[AtHorizon], Mapping[str, Cell]],
+    ) -> list[Row]:
+        """Return a table's rows: `By`, `Group` and the cells that `describe` makes of its people.
+
+        It divides the people by each of the named `columns` in turn, and withholds whatever the
+        other rows, or the rest of the report, would turn into a small count.
+        """
+        rows: list[Row] = []
+        for by, column in columns.items():
+            groups = self.divide(at, column)
+            cells = {group: self.guarded(part, describe(part)) for group, part in groups}
+            headings = {heading for own in cells.values() for heading in own}
+            for heading in headings:
+                shown = {group: own[heading] for group, own in cells.items() if heading in own}
+                if any(getattr(cell, "is_small", False) for cell in shown.values()):
+                    for group, cell in shown.items():
+                        cells[group][heading] = self.rules.withhold(cell)
+            rows += [{"By": by, "Group": group, **own} for group, own in cells.items()]
+        return rows
 
     def risk_groups(self, at: AtHorizon, cuts: Iterable[float]) -> list[tuple[float, float]]:
         """Return ranges of risk, [low, high), from the cuts that leave enough events between."""
-        risk, had, edges = at.risk.to_numpy(), at.had.to_numpy(), [0.0]
-        for cut in cuts:
-            sides = (edges[-1] <= risk) & (risk < cut), risk >= cut
-            if min(min(had[x].sum(), (~had[x]).sum()) for x in sides) >= max(1, self.rules.least):
-                edges.append(float(cut))
-        return list(pairwise([*edges, np.inf]))
+        return risk_ranges(at, cuts, self.rules.least)
 
-    def guarded(self, at: AtHorizon, cells: Mapping[str, Cell]) -> dict[str, Cell]:
-        """Withhold cells that, beside others in the report, would tell of a few people.
+    def guarded(self, at: AtHorizon, cells: Any) -> Any:
+        """Withhold a cell, or a dict of them, that beside others would tell of a few people.
 
         They would if only a few events lie between their horizon and a later one, or if only a few
-        events set them apart from the whole cohort, or from a region or a subgroup.
+        events set them apart from the whole cohort, or from a region, a subgroup or a level.
         """
-        least, everyone = self.rules.least, self.everyone(at.horizon)
-        duration = at.people["duration"][at.people["event"] == 1]
-        later = [horizon.time for horizon in self.horizons if horizon.time > at.horizon.time]
-        between = [duration.between(at.horizon.time, time, "right").sum() for time in later]
-        wholes = [everyone]
-        for groups in self._breakdowns.values():
-            wholes.append(everyone.take(groups.isin(groups.loc[at.people.index].unique())))
-        apart = [np.subtract(whole.size, at.size) for whole in wholes]
-        few_apart = any(people and min(events, people - events) < least for people, events in apart)
-        tells = few_apart or min([least, *between]) < least
-        return {name: self.rules.withhold(cell) if tells else cell for name, cell in cells.items()}
+        if isinstance(cells, Mapping):
+            return {name: self.guarded(at, cell) for name, cell in cells.items()}
+        return self.rules.withhold(cells) if self._overlaps.tell(at) else cells
+
+    @property
+    def shown_time(self) -> tuple[str, float]:
+        """The unit in which a reader is shown times, and what to multiply a duration by."""
+        is_long = self.horizons[-1].time * DAYS[self.time_unit] > 1.5 * DAYS["years"]
+        unit = "years" if is_long else self.time_unit
+        return unit, DAYS[self.time_unit] / DAYS[unit]
 
     @cached_property
     def _gate(self) -> Gate:
@@ -125,28 +156,47 @@ class Workspace(Design):
 
     def export(self, model: Any, name: str) -> str:
         """Export a fitted model at the study's horizons, and return a sentence on what was done."""
-        from misscvae_lite.export import export_model
-        from misscvae_lite.export.record_tables import columns_of
+        label, times = NAMES[method_name(model)], [horizon.time for horizon in self.main.horizons]
+        try:
+            self._check_labels(model)
+            typed = [f"{min(time, model.max_time_):.10g}" for time in times]
+            export_model(model, typed, self.outputs / "export" / name)
+        except ValueError as reason:
+            said = f"{label} was not exported. {reason}"
+            with atomic_path(self.outputs / "held_back" / f"{name}.txt") as scratch:
+                scratch.write_text(said, encoding="utf-8")
+            return said
+        folder = f"{places(self.definition.file)[1].name}-export/{name}"
+        return f"{label} is exported in full, in the folder {folder} beside the study file."
 
-        label, table, rules = NAMES[method_name(model)], self.cohort.table, self.rules
+    def _check_labels(self, model: Any) -> None:
+        """Stop if a model's tables would name levels that may not leave."""
+        table, rules = self.cohort.table, self.rules
         columns = [table[column] for column in columns_of(model) if column in table]
         named = [c for c in columns if c.name in model.meaning_.levels or not rules.is_measured(c)]
-        if held := [column.name for column in named if not rules.may_print(column)]:
-            return (
-                f"{label} was not exported, as its tables would show the values of "
-                f"{', '.join(map(str, held))}. If those may leave, list them under "
-                "analysis.print_labels."
+        if held := [str(column.name) for column in named if not rules.may_print(column)]:
+            raise ValueError(
+                f"Its tables would show the values of {', '.join(held)}. If those may leave, list "
+                "them under analysis.print_labels."
             )
-        times = [f"{min(horizon.time, model.max_time_):.10g}" for horizon in self.main.horizons]
-        try:
-            export_model(model, times, self.outputs / "export" / name)
-        except ValueError as error:
-            return f"{label} was not exported. {error}"
-        folder = f"{places(self.definition.file)[1].name}-export/{name}"
-        return f"{label} is exported in full, in the folder {folder} beside this release."
+
+    def held_back(self) -> list[str]:
+        """Say why each model that `export` was given in this run was not exported."""
+        files = sorted(self.outputs.glob("held_back/*.txt"))
+        return [file.read_text(encoding="utf-8") for file in files]
 
     def released(self, exact: bool = False) -> list[dict[str, Any]]:
         """Return what has been released in this run, in order, or else its exact twins."""
         files = sorted(self.outputs.glob("*.json"))
         stored = (json.loads(file.read_text(encoding="utf-8")) for file in files)
         return [records["exact" if exact else "safe"] for records in stored]
+
+
+def _for_everyone(values: Any, index: pd.Index) -> pd.Series:
+    """Take a column, or a list or array in its order, that has a value for each of the cohort."""
+    if len(values) != len(index) or isinstance(values, str):
+        raise ValueError(
+            f"A column to divide by needs a value, or a blank, for each of the cohort's "
+            f'{len(index):,} people. Make it from study.cohort.table, as in cohort["age"] > 80.'
+        )
+    return values.reindex(index) if isinstance(values, pd.Series) else pd.Series(values, index)

@@ -16,12 +16,13 @@ from misscvae_lite.cprd.study import Study
 from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.outcomes import DAYS
+from misscvae_lite.data.small_groups import pool_events, pool_table, what_was_pooled
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import code_key, files_key, key
 from misscvae_lite.refusals import STUDY, worded
 from misscvae_lite.study.inherited import read_as_trained
 from misscvae_lite.study.plan import Horizon, events_by
-from misscvae_lite.study.settings import Analysis
+from misscvae_lite.study.settings import Analysis, smallest_shown
 
 COHORT = "cohort.parquet"
 
@@ -120,6 +121,32 @@ def set_roles(cohort: Cohort, analysis: Analysis) -> Cohort:
     source = "analysis.known_at_start: the cohort"
     vouched = [find_column(name, cohort.predictors, source) for name in analysis.known_at_start]
     return replace(cohort, known=replace(cohort.known, known_at_start=vouched))
+
+
+def pooled(cohort: Cohort, analysis: Analysis) -> tuple[Cohort, pd.DataFrame]:
+    """Return the cohort with its small groups pooled, and the private account of what was.
+
+    Ids, dates and existing risks have no groups that a report shows, so they stay as they are.
+    """
+    threshold, table, known = (
+        smallest_shown(analysis.small_cell_threshold),
+        cohort.table,
+        cohort.known,
+    )
+    risks = [_risk_column(cohort, analysis, name) for name in analysis.existing_risks]
+    kept = [cohort.id, cohort.practice, entry_column(cohort, analysis), *risks, "duration", "event"]
+    others = table.select_dtypes(exclude=["datetime", "datetimetz"]).columns.difference(kept)
+    changed = pool_table(table[[n for n in table if n in [*cohort.predictors, *others]]], threshold)
+    changed["event"] = pool_events(table["event"].to_numpy(), threshold)
+    new = table.assign(**{str(name): changed[name] for name in changed})
+    causes = known.named_causes or known.causes[: max(1, new["event"].max())]
+    labels = {
+        name: [x for x in levels if name not in new or x in set(new[name].dropna().unique())]
+        for name, levels in known.labels.items()
+    }
+    known = replace(known, causes=causes, labels=labels, small_cell_threshold=threshold)
+    tests = [name for name in cohort.tests if new[name].hasnans]
+    return replace(cohort, table=new, known=known, tests=tests), what_was_pooled(table, changed)
 
 
 def printable(cohort: Cohort, definition: Study, analysis: Analysis) -> frozenset[str]:

@@ -2,8 +2,10 @@
 
 import json
 import os
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +52,9 @@ class Design:
         model: The folder of a saved model, to validate it in this cohort.
 
     Attributes:
-        cohort: One row per patient, built once and kept until the study file or the data change.
+        cohort: One row per patient, with its small groups pooled. It is built once, and kept
+            until the study file or the data change.
+        pooled: Each `column` and `value` that was pooled, its `people` and what it is `counted_as`.
         analysis: The study file's `analysis:` section.
         horizons: When risks are judged, shortest first.
         settings: Each kind of validation, by name. `main` is the baseline or the external one.
@@ -89,6 +93,7 @@ class Design:
         self._fitter = Fitter(self.cohort, self.analysis, self.private / "fits")
         self._latest: dict[tuple[Setting, str], dict[str, Predictions]] = {}
         self._everyone: dict[Horizon, AtHorizon] = {}
+        self._held_out: dict[Setting, list[AtHorizon]] = {}
 
     def _plan(self) -> None:
         analysis, risks = self.analysis, list(self.analysis.existing_risks)
@@ -103,9 +108,12 @@ class Design:
             proposals.ask_for_entry(self.definition)
         self.validated: Any = None
         self._external, self.methods, last = None, list[str](), np.inf
-        if self._model:
+        if not self._model:
+            self.cohort, self.pooled = cohorts.pooled(self.cohort, analysis)
+        if self._model:  # which pools those whom the model is for
             self._external = external = External(Path(self._model), self.cohort, unit, analysis)
-            self.cohort, self.validated, last = external.cohort, external.model, external.last_time
+            self.cohort, self.pooled = external.cohort, external.pooled
+            self.validated, last = external.model, external.last_time
             if self.validated.meaning_.event_codes:
                 self.notes += cohorts.borrowed_codes(self._built, self.definition)
             self.notes += external.notes
@@ -179,18 +187,25 @@ class Design:
             self._everyone[horizon] = whole.take(self.censoring.observable(horizon.time))
         return self._everyone[horizon]
 
-    def add_rival(self, label: str, model: Any) -> None:
+    def add_rival(self, label: str, model: Any, description: str = "") -> None:
         """Fit a model of your own on every setting's folds. `predictions` then includes it.
 
         `model` needs `fit(X, y)` and `predict_cumulative_incidence(X, times)`, which returns the
-        outcome's risks as (people, times). It is fitted afresh in each run.
+        outcome's risks as (people, times). It is fitted afresh in each run. The `description` goes
+        into the report's Methods.
         """
         self._developing()
         if label in {*NAMES, *NAMES.values(), *self._risks}:
             raise ValueError(f"'{label}' is the name of another method. Give the rival its own.")
         X, y = self.cohort.X, self.cohort.y
         curves = {s.name: rivals.cross_validate(model, X, y, s) for s in self.settings.values()}
-        rivals.store(self._rivals, label, curves)
+        rivals.store(self._rivals, label, description, curves)
+        self._held_out.clear()
+
+    @property
+    def rivals(self) -> dict[str, str]:
+        """The description of each rival that has been added, by its label."""
+        return rivals.descriptions(self._rivals)
 
     @property
     def _rivals(self) -> Path:
@@ -223,6 +238,48 @@ class Design:
                 self._latest[setting, method] = self._predict(setting, method)
             found |= self._latest[setting, method]
         return found
+
+    def held_out(
+        self,
+        setting: Setting | None = None,
+        horizon: Horizon | None = None,
+        method: str | None = None,
+    ) -> list[AtHorizon]:
+        """Return every method's risks, in every setting and at every horizon that it reaches.
+
+        Each argument narrows them to one of its kind. The first call fits whatever is not stored.
+        """
+        found = []
+        for each in [setting] if setting else self.settings.values():
+            if each not in self._held_out:
+                self._held_out[each] = list(self._at_horizons(each))
+            found += self._held_out[each]
+        return [at for at in found if horizon in (None, at.horizon) and method in (None, at.method)]
+
+    def _at_horizons(self, setting: Setting) -> Iterator[AtHorizon]:
+        def again(method: str) -> Predictions:  # curves are too large to keep for every setting
+            return self.predictions(setting)[method]
+
+        for horizon, (method, own) in product(setting.horizons, self.predictions(setting).items()):
+            if own.reaches(horizon.time):
+                at = replace(own.at(horizon), _predictions=partial(again, method))
+                yield replace(at, setting=setting, method=method)
+
+    def pairs(self, setting: Setting) -> Iterator[tuple[AtHorizon, AtHorizon]]:
+        """Yield the judged method's risks with each other method's, for the people who have both.
+
+        They are at the last horizon that both methods reach.
+        """
+        judged = {at.horizon: at for at in self.held_out(setting, method=self.judged)}
+        last = {at.method: at for at in self.held_out(setting) if at.horizon in judged}
+        for theirs in (at for method, at in last.items() if method != self.judged):
+            ours = judged[theirs.horizon]
+            is_same = ours.people.index.equals(theirs.people.index)
+            yield (ours, theirs) if is_same else (ours.among(theirs), theirs.among(ours))
+
+    def is_remedy(self, method: str) -> bool:
+        """Whether a method is a validated model after it was recalibrated, updated or refitted."""
+        return method != self.judged and method in self.remedies.values()
 
     def _predict(self, setting: Setting, method: str) -> dict[str, Predictions]:
         times, name = setting.times, NAMES.get(method, method)

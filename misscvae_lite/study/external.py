@@ -18,7 +18,7 @@ from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.profile import Profile
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.study import inherited
-from misscvae_lite.study.cohorts import only_predictors
+from misscvae_lite.study.cohorts import only_predictors, pooled
 from misscvae_lite.study.fitting import Curves, Times, adapt, predict_curves
 from misscvae_lite.study.settings import Analysis
 from misscvae_lite.study.sides import Impossible, Rows
@@ -30,6 +30,7 @@ class External:
     Attributes:
         cohort: The eligible people. Its predictors are the model's, and any named as subgroups.
             Its description is the model's wherever the study's is silent.
+        pooled: What was done to its small groups, before the model saw them.
         per_unit: How many of the model's units of time make one of the cohort's.
         notes: What a reader of the validation should know.
     """
@@ -51,9 +52,9 @@ class External:
         screened = screen(cohort.table, self.model.profile_, meaning, trusted)
         cohort = self._eligible(cohort, screened, trusted)
         # The predictors as `predict` cleans them. A fold could fail the same checks by chance.
-        self._X = pd.DataFrame(screened.columns)[screened.eligible].reset_index(drop=True)
-        self._trusting = self.model.trusting(*names)
-        self.cohort = self._with_its_values(cohort)
+        X = pd.DataFrame(screened.columns)[screened.eligible].reset_index(drop=True)
+        self.cohort, self.pooled = pooled(self._with_its_values(cohort, X), analysis)
+        self._X, self._trusting = self.cohort.table[names], self.model.trusting(*names)
         self._remark_on_predictors(screened)
         self._recall_its_past(Profile.of(self.cohort.table[names]))
 
@@ -169,17 +170,17 @@ class External:
         table = cohort.table[eligible].reset_index(drop=True)
         return replace(cohort, table=table, known=known, flow=flow.reset_index(drop=True))
 
-    def _with_its_values(self, cohort: Cohort) -> Cohort:
+    def _with_its_values(self, cohort: Cohort, X: pd.DataFrame) -> Cohort:
         """Give the cohort the values that the model reads, with those of its formulas."""
         table = cohort.table.copy(deep=False)
-        worked = [name for name in self._X.columns if name not in table]
-        for name in self._X.columns:
-            if name in worked or pd.api.types.is_float_dtype(self._X[name]):
-                table[name] = self._X[name]
+        worked = [name for name in X.columns if name not in table]
+        for name in X.columns:
+            if name in worked or pd.api.types.is_float_dtype(X[name]):
+                table[name] = X[name]
             else:
                 table[name] = self.model.meaning_.without_codes(table[name])
-        predictors = [*cohort.predictors, *worked]
-        blanked = [name for name in self._X.select_dtypes("number") if self._X[name].hasnans]
+        predictors = list(dict.fromkeys([*cohort.predictors, *worked]))
+        blanked = [name for name in X.select_dtypes("number") if X[name].hasnans]
         tests = [name for name in blanked if name in worked or not cohort.table[name].hasnans]
         return replace(
             cohort,

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from misscvae_lite.metrics import Censoring
 from misscvae_lite.study.plan import Horizon
+from misscvae_lite.study.splits import Setting
 
 FEWEST_PRACTICES = 5  # with fewer, an interval over practices is too wide to say anything
 
@@ -25,12 +26,30 @@ class AtHorizon:
             table is. An event is 1 for the outcome, and 2 for any that competes.
         censoring: Their rows of `study.censoring`.
         label: What a reader calls the method.
+        setting, method: Where the risks come from, if `study.held_out` gave them.
+        group: Everyone in the cohort who is in their group, if `study.divide` gave them.
     """
 
     horizon: Horizon
     people: pd.DataFrame
     censoring: Censoring
     label: str = "Treat all"
+    setting: Setting | None = None
+    method: str = ""
+    group: pd.Index | None = None
+    _predictions: Callable[[], "Predictions"] | None = None
+
+    @property
+    def where(self) -> dict[str, str]:
+        """The `Setting`, `Horizon` and `Method` with which a table's row starts."""
+        setting = {"Setting": self.setting.title} if self.setting else {}
+        return setting | {"Horizon": self.horizon.label, "Method": self.label}
+
+    def curves(self) -> tuple[NDArray[np.floating], NDArray[np.float64]]:
+        """These people's whole curves and their times, as `Predictions.curves_for` gives them."""
+        if self._predictions is None:
+            raise ValueError("These people have no curves. Take them from study.held_out().")
+        return self._predictions().curves_for(self)
 
     @property
     def risk(self) -> pd.Series:

@@ -41,17 +41,30 @@ def _incidence(model: Any, X: pd.DataFrame, times: np.ndarray, competing: bool) 
     )
 
 
-def store(folder: Path, label: str, curves: dict[str, Any]) -> None:
+def store(folder: Path, label: str, description: str, curves: dict[str, Any]) -> None:
     """Keep a rival's curves in each setting."""
     with atomic_path(folder / f"{key(label)}.npz") as scratch:
-        np.savez(scratch, label=label, **curves)
+        np.savez(scratch, label=label, description=description, **curves)
 
 
 def stored(folder: Path, setting: Setting) -> dict[str, np.ndarray]:
     """Return each rival's curves in one setting, by its label, in the order they were added."""
     found = {}
-    for path in sorted(folder.glob("*.npz"), key=lambda path: path.stat().st_mtime_ns):
+    for path in _in_order(folder):
         with np.load(path) as rival:
             if setting.name in rival:
                 found[str(rival["label"])] = rival[setting.name]
     return found
+
+
+def descriptions(folder: Path) -> dict[str, str]:
+    """Return what the authors say of each rival, by its label."""
+    found = {}
+    for path in _in_order(folder):
+        with np.load(path) as rival:
+            found[str(rival["label"])] = str(rival.get("description", ""))
+    return found
+
+
+def _in_order(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*.npz"), key=lambda path: path.stat().st_mtime_ns)

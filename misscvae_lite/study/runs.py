@@ -46,6 +46,11 @@ class Run:
         return self.folder / "outputs"
 
     @property
+    def export(self) -> Path:
+        """Where the exported models go."""
+        return self.release.with_name(f"{self.release.name}-export")
+
+    @property
     def environment(self) -> dict[str, str]:
         """What tells a kernel that it belongs to this run."""
         return {_VARIABLE: str(self.folder)}
@@ -56,9 +61,8 @@ class Run:
         The last ones are kept in private/, as they may hold a user's own files.
         """
         private = self.private
-        public, report = self.release, private / "report"
+        public, report, export = self.release, private / "report", self.export
         now = f"{datetime.now():%Y-%m-%d_%H%M%S_%f}"
-        export = public.with_name(f"{public.name}-export")
         earlier = {report: "earlier_reports", public: "earlier_releases", export: "earlier_exports"}
         moves = [(last, private / name / now) for last, name in earlier.items() if last.exists()]
         moves += [(exact, report), (release, public)]

@@ -1,5 +1,6 @@
 """The `analysis:` section of a study file, checked as far as it can be without the cohort."""
 
+import math
 import re
 from typing import Annotated, Any, get_type_hints
 
@@ -22,6 +23,17 @@ from misscvae_lite.model.latent import model_classes
 from misscvae_lite.model.migrations import one_class_per_model
 
 JUDGED, COMPARATOR = "misscvae", "spline_cox"
+
+
+def rounding_base(threshold: int) -> int:
+    """What a release's counts are rounded to."""
+    return 10 if threshold >= 5 else 5 if threshold else 1
+
+
+def smallest_shown(threshold: int) -> int:
+    """The smallest count that is not under a threshold, even when it is rounded."""
+    base = rounding_base(threshold)
+    return max(threshold, math.ceil(threshold / base) * base - base // 2)
 
 
 def read_time(text: str) -> tuple[float, str | None]:
@@ -95,6 +107,7 @@ class Analysis(Declared):
     horizons: Annotated[list[Time], _LIST] = Field([], max_length=6)
     folds: int = Field(5, ge=2, le=20)
     keep_practices_together: bool = False
+    cross_validate_in: Names = []
     unseen: Annotated[Unseen | None, _SWITCH] = None
     shift: Annotated[Shift | None, _SWITCH] = None
     leave_out_regions: bool = False

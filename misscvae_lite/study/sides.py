@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from misscvae_lite.cprd import Cohort
-from misscvae_lite.data.names import find_column, plain, suggest
+from misscvae_lite.data.names import find_column, listed, plain, suggest
 from misscvae_lite.study.proposals import is_calendar
 from misscvae_lite.study.settings import Shift, Temporal, Unseen
 
@@ -75,18 +75,30 @@ def _about_a_fifth(seen: pd.DataFrame, choose_tests: bool) -> tuple[list[str], l
 def by_region(cohort: Cohort, shift: Shift) -> Sides:
     """Train in some regions and test in others."""
     regions = regions_of(cohort)
-    known = {plain(name): name for name in regions.cat.categories}
-    for name in shift.train + shift.test:
-        if plain(name) not in known:
-            raise Impossible(
-                f"the cohort has no region '{name}', so analysis.shift must name others to train "
-                f"and test in. {suggest(name, known.values())}"
-            )
-    train, test = ([known[plain(name)] for name in side] for side in (shift.train, shift.test))
+    train, test = (_spelled(side, regions) for side in (shift.train, shift.test))
     if set(train) & set(test):
         raise Impossible("a region is in both `train` and `test`. Keep it in one.")
     description = f"Models are fitted in {', '.join(train)} and scored in {', '.join(test)}."
     return Sides(description, regions.isin(train).to_numpy(), regions.isin(test).to_numpy())
+
+
+def within(cohort: Cohort, people: Sides, names: list[str]) -> Sides:
+    """Keep only those who live in some regions."""
+    regions = regions_of(cohort)
+    there = regions.isin(names := _spelled(names, regions)).to_numpy()
+    description = f"{people.description} Only people in {listed(names)} take part."
+    return Sides(description, people.train & there, people.test & there)
+
+
+def _spelled(names: list[str], regions: pd.Series) -> list[str]:
+    """Return the names of regions as the cohort has them."""
+    known = {plain(name): name for name in regions.cat.categories}
+    for name in (name for name in names if plain(name) not in known):
+        raise Impossible(
+            f"the cohort has no region '{name}', or too few people there, so name others. "
+            f"{suggest(name, known.values())}"
+        )
+    return [known[plain(name)] for name in names]
 
 
 def regions_of(cohort: Cohort) -> pd.Series:

@@ -14,7 +14,7 @@ from misscvae_lite.study.settings import Analysis
 from misscvae_lite.study.sides import Impossible, Rows, Sides
 
 TITLES = {
-    "baseline": "Baseline",
+    "baseline": "Cross-validation",
     "unseen": "Unseen patterns",
     "shift": "Shift by region",
     "regions": "Each region left out",
@@ -104,7 +104,8 @@ def remedy_setting(cohort: Cohort, analysis: Analysis, horizons: list[Horizon]) 
     practices = cohort.table[cohort.practice].nunique(dropna=False) if cohort.practice else 1
     together = analysis.keep_practices_together and practices > 1
     k = min(analysis.folds, practices) if together else analysis.folds
-    analysis = analysis.model_copy(update={"keep_practices_together": together, "folds": k})
+    changes = {"keep_practices_together": together, "folds": k, "cross_validate_in": []}
+    analysis = analysis.model_copy(update=changes)
     description = f"{'Whole practices' if together else 'People'} were assigned to {k} folds"
     folds = _split("baseline", cohort, analysis, horizons[-1]).folds
     return Setting("external", f"{description}, the same for every remedy.", folds, horizons)
@@ -141,6 +142,11 @@ def _split(name: str, cohort: Cohort, analysis: Analysis, horizon: Horizon) -> S
         everyone = np.ones(len(cohort.table), dtype=bool)
         description = "Everyone is scored once, by a model fitted to the other folds."
         people = Sides(description, everyone, everyone)
+    if analysis.cross_validate_in and name != "shift":
+        try:
+            people = sides.within(cohort, people, analysis.cross_validate_in)
+        except Impossible as reason:
+            raise ValueError(f"analysis.cross_validate_in: {reason}") from None
     return Setting(name, people.description, _folds(cohort, analysis, people, horizon))
 
 

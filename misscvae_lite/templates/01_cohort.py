@@ -9,20 +9,19 @@
 # alone. The same report with nothing hidden goes to `private/report`, and `.exact` shows any output
 # that way.
 #
-# Every notebook reads the cohort afresh, so change who is in it in the study file.
+# Every notebook reads the cohort afresh, so change who is in it in the study file. The cohort comes
+# with its small groups already pooled: a level that only a few people have is counted with another.
+# `study.pooled` lists them.
 
 # %% tags=["parameters"]
 study_file = "../study.yml"
 
 # %%
-from itertools import compress
-
-import numpy as np
 from scipy import stats
 
 from misscvae_lite import metrics
 from misscvae_lite.data import DAYS
-from misscvae_lite.report import accounts, case_mix, characteristics, groups
+from misscvae_lite.report import accounts, case_mix, characteristics, cuts, groups
 from misscvae_lite.report.cells import words
 from misscvae_lite.report.figure import Figure
 from misscvae_lite.report.outputs import Finding, Table
@@ -47,7 +46,7 @@ causes = groups.common_causes(study.cohort, rules)  # the names of the event cod
 
 # %%
 def observed_risk(at):
-    risk = metrics.observed_risk(*at.outcome, **at.weights)
+    risk = metrics.observed_risk(*at.outcome, **at.weights) if at.had.any() else None
     return rules.percent(risk, *at.size)  # the size is the number of people, and of events
 
 
@@ -67,8 +66,6 @@ text = words(
     observed_risk(everyone),
     f", with {competing} competing" if competing else "",
 )
-
-# %%
 if left_out := len(cohort) - len(everyone.people):
     text += words(
         " People with next to no chance of being followed so long are left out at that horizon: "
@@ -116,6 +113,40 @@ study.release(accounts.predictors(study))
 mix = study.release(case_mix.case_mix(study))
 
 # %% [markdown]
+# ## Risk in groups, and tables of your own
+#
+# `study.by_group` is `groupby` with disclosure control. It divides the people by each column that
+# you name, and your function makes one row from each group. A quantity is cut into rough thirds,
+# and groups with too few events are merged.
+#
+# To divide by a column of your own, add it to `columns`, as in `"Over 80": cohort["age"] > 80`. It
+# can be any Series with a value for each person. To show something else, add a line to `describe`:
+# `rules.count`, `share`, `mean` and `quartiles` each make a cell. For a table of its own, copy the
+# cell and give the `Table` another name.
+
+# %%
+columns = study.subgroups | {}
+
+
+def describe(at):
+    people = cohort.loc[at.people.index]  # the group's rows
+    return {
+        "People": rules.count(len(people)),
+        "Events": rules.count(at.had.sum()),
+        "Risk per 100": observed_risk(at),
+        # "Median age": rules.quartiles(people["age"]),
+        # "With diabetes": rules.share(people["diabetes"].sum(), len(people)),
+    }
+
+
+rows = study.by_group(everyone, columns, describe)
+caption = (
+    f"Events and observed risk are by {horizon.label}, in the people who could have been followed "
+    "so long. Groups joined by + are too small to show apart."
+)
+study.release(Table("risk_by_group", "Risk in groups", caption, rows))
+
+# %% [markdown]
 # ## Incidence
 #
 # A rate is events over person-years, with an exact Poisson interval.
@@ -131,38 +162,29 @@ for code, cause in causes.items():
             "Event": cause,
             "Events": rules.count(events),
             "Person-years": rules.prediction(years.sum()),
-            "Rate per 1,000 person-years": rules.estimate(rate, 2 * events, events, digits=1),
+            "Rate per 1,000 person-years": rules.rate(rate, events),
         }
     )
 caption = "Events over the whole of follow-up, with an exact Poisson interval for each rate."
 study.release(Table("rates", "Follow-up and incidence", caption, rows))
 
 # %% [markdown]
-# A curve with a step for every event would show each patient's date. So we read the cumulative
-# incidence at up to ten times, and keep a time only if enough events lie between it and every other
-# time that the report shows.
+# A curve with a step for every event would show each patient's date, so we read the cumulative
+# incidence at up to ten times.
 
 # %%
 duration, event, _ = everyone.outcome
-times = [horizon.time]
-for time in np.linspace(horizon.time, 0, 11)[1:-1]:
-    others = [0, *times, *(other.time for other in study.horizons if other.time != time)]
-    between = [(duration[event == 1].between(*sorted([time, t]), "right")).sum() for t in others]
-    if min(between) >= rules.least:
-        times.append(time)
-
-# %%
-long = horizon.time * DAYS[study.time_unit] > 1.5 * DAYS["years"]
-unit = "years" if long else study.time_unit
+unit, factor = study.shown_time
 rows = []
-for time in [0, *sorted(times)]:
-    row = {
-        f"Time ({unit})": rules.prediction(time * DAYS[study.time_unit] / DAYS[unit]),
-        "At risk": rules.count((duration >= time).sum()),
-    }
+for time in [0, *cuts.times(everyone, rules, study.horizons, most=10)]:
     risk = metrics.observed_risk(duration, event, time, **everyone.weights) if time else 0
-    row["Risk per 100"] = rules.percent(risk, *everyone.size)
-    rows.append(row)
+    rows.append(
+        {
+            f"Time ({unit})": rules.prediction(time * factor),
+            "At risk": rules.count((duration >= time).sum()),
+            "Risk per 100": rules.percent(risk, *everyone.size),
+        }
+    )
 caption = (
     "The cumulative incidence of the outcome, weighted for censoring, with the number still at "
     "risk beneath. Under Kaplan-Meier weights it is the Aalen-Johansen estimate."
@@ -190,23 +212,19 @@ study.release(Figure(incidence, draw_incidence, "The risk of the outcome against
 # ## What is missing
 #
 # If risk differs between people with and without a test, its absence is itself a predictor. This is
-# Figure 5 of Hong et al., with risks that allow for censoring. Where one side has too few events we
-# withhold both, since the other and the total would give it away.
+# Figure 5 of Hong et al., with risks that allow for censoring. The two risks are shown together,
+# or not at all.
 
 # %%
 rows = []
 for test in study.cohort.tests:
     done = cohort[test].notna()
-    sides = {"Risk where observed": everyone.take(done), "Risk where missing": everyone.take(~done)}
-    enough = all(rules.enough(*side.size) for side in sides.values())
-    row = {
-        "Test": meaning.title(test, unit=False),
-        "Observed": rules.share(done.sum(), len(cohort)),
+    risks = {
+        "Risk where observed": observed_risk(everyone.take(done)),
+        "Risk where missing": observed_risk(everyone.take(~done)),
     }
-    for name, side in sides.items():
-        risk = observed_risk(side) if side.had.any() else rules.percent(np.nan, 0, 0)
-        row[name] = risk if enough else rules.withhold(risk)
-    rows.append(row)
+    row = {"Test": meaning.title(test, unit=False), "Observed": rules.share(done.sum(), len(done))}
+    rows.append(row | rules.together(risks))
 caption = f"The observed risk of the outcome, per 100, by {horizon.label}."
 by_test = Table("tests", "Tests observed, and risk where they are missing", caption, rows)
 
@@ -235,24 +253,13 @@ alt = "Bars of the share with each test, beside the risk where it is observed an
 study.release(Figure(by_test, draw_tests, alt))
 
 # %% [markdown]
-# A rare pattern of missing tests can identify a person, so only the commonest are listed. The rest
-# go together, and must be enough to show.
+# Tests are often ordered together, so a few patterns of missing tests cover most people.
 
 # %%
-patterns = missing.value_counts() if missing.size else {}
-common = {pattern: n for pattern, n in patterns.items() if n >= max(1, rules.fewest)}
-common = dict(list(common.items())[:8])
-if common and 0 < len(cohort) - sum(common.values()) < rules.least:
-    common.popitem()
-rows = []
-for pattern, people in common.items():
-    tests = compress(missing.columns, np.atleast_1d(pattern))
-    absent = "; ".join(meaning.title(test, unit=False) for test in tests)
-    label = "Every test" if np.all(pattern) else absent or "None"
-    rows.append({"Tests missing": label, "People": rules.share(people, len(cohort))})
-if len(common) < len(patterns):
-    rest = rules.share(len(cohort) - sum(common.values()), len(cohort))
-    rows.append({"Tests missing": "Any other pattern", "People": rest})
+rows = [
+    {"Tests missing": pattern, "People": rules.share(people, len(cohort))}
+    for pattern, people in groups.common_patterns(study.cohort, rules, most=8).items()
+]
 caption = "The commonest patterns, among the tests that some people have and some lack."
 study.release(Table("patterns", "Patterns of missing tests", caption, rows, appendix=True))
 
@@ -264,19 +271,27 @@ study.release(Table("patterns", "Patterns of missing tests", caption, rows, appe
 
 # %%
 lost = (cohort["event"] == 0) & (cohort["duration"] < horizon.time)
+
+
+def share_lost(side):
+    """The reverse Kaplan-Meier estimate, among some people."""
+    share = None
+    if lost[side].any():
+        share = metrics.observed_risk(cohort["duration"][side], lost[side], horizon.time)
+    return rules.percent(share, side.sum(), lost[side].sum())
+
+
+def time_to_leaving(side):
+    return stats.CensoredData.right_censored(cohort["duration"][side], ~lost[side])
+
+
 rows = []
 for test, absent in missing.items():
-    sides = {"Lost where observed": ~absent, "Lost where missing": absent}
-    if all(
-        rules.enough(side.sum(), lost[side].sum()) and lost[side].any() for side in sides.values()
-    ):
-        row, samples = {"Test": meaning.title(test, unit=False)}, []
-        for name, side in sides.items():
-            share = metrics.observed_risk(cohort["duration"][side], lost[side], horizon.time)
-            row[name] = rules.percent(share, side.sum(), lost[side].sum())
-            samples.append(stats.CensoredData.right_censored(cohort["duration"][side], ~lost[side]))
-        p = min(1, stats.logrank(*samples).pvalue * len(missing.columns))
-        rows.append(row | {"Adjusted p": rules.estimate(p, len(cohort), lost.sum(), digits=3)})
+    shares = {"Lost where observed": share_lost(~absent), "Lost where missing": share_lost(absent)}
+    if all(share.is_shown for share in shares.values()):
+        p = stats.logrank(time_to_leaving(~absent), time_to_leaving(absent)).pvalue
+        p = rules.estimate(min(1, p * len(missing.columns)), len(cohort), lost.sum(), digits=3)
+        rows.append({"Test": meaning.title(test, unit=False), **shares, "Adjusted p": p})
 caption = (
     f"People per 100 whose follow-up stops before {horizon.label} (reverse Kaplan-Meier), with a "
     "log-rank test, Bonferroni-adjusted. A test with too few such people on one side has no row."

@@ -16,10 +16,11 @@ from IPython.display import display
 from misscvae_lite import metrics
 from misscvae_lite.baselines import TABLE_2
 from misscvae_lite.data import write_table
-from misscvae_lite.report import style, wording
-from misscvae_lite.report.cells import BLANK, words
+from misscvae_lite.report import accounts, style, wording
+from misscvae_lite.report.cells import words
 from misscvae_lite.report.figure import Figure
 from misscvae_lite.report.outputs import Finding, Table
+from misscvae_lite.report.statistic import Statistic
 from misscvae_lite.report.workspace import Workspace
 
 study = Workspace(study_file, section="Comparison of methods")
@@ -29,10 +30,11 @@ cohort, rules = study.cohort.table, study.rules
 # ## Your own rival
 #
 # Any object with `fit(X, y)` and `predict_cumulative_incidence(X, times)` can join in. It is fitted
-# on the same folds, and appears in the tables of this notebook and the next.
+# on the same folds, and appears in the tables of this notebook and the next. Your description of
+# it goes into the report's Methods.
 
 # %%
-# study.add_rival("My model", MyModel())
+# study.add_rival("My model", MyModel(), "A sentence on how it was fitted.")
 
 # %% [markdown]
 # ## Who trains and who is tested
@@ -41,105 +43,61 @@ cohort, rules = study.cohort.table, study.rules
 # of its folds is a pair of True/False columns: who trains, and who is tested.
 
 # %%
-rows = []
-for setting in study.settings.values():
-    had = (cohort["event"] == 1) & (cohort["duration"] <= setting.horizon.time)
-    train = np.any([train for train, _ in setting.folds], axis=0)
-    test = np.any([test for _, test in setting.folds], axis=0)
-    row = {"Setting": setting.title, "Horizon": setting.horizon.label}
-    for side, people in {"Train": train, "Test": test}.items():
-        row[f"{side}: people"] = rules.count(people.sum()) if people.any() else BLANK
-        row[f"{side}: events"] = rules.count(had[people].sum()) if people.any() else BLANK
-    # People on neither side are the total less the two sides, so a few of them could be counted.
-    unused = had[~train & ~test]
-    if len(unused) > 0 and unused.sum() < rules.least:
-        for name in ("Train: people", "Train: events", "Test: people", "Test: events"):
-            row[name] = rules.withhold(row[name])
-    rows.append(row)
-study.release(Table("sizes", "People in each validation", "Events are by the horizon.", rows))
+study.release(accounts.sizes(study))
 
 # %% [markdown]
 # ## The statistics
 #
-# Each takes the risks at one horizon, the outcomes, and the study's censoring weights. For another,
-# add a line with any function of the same arguments.
+# Each has a name, a function, the direction in which it is better, and a note for the reader. Add,
+# rename or remove a line, and the tables, the figure and the summary follow. The summary quotes the
+# first of each list.
+#
+# A function of your own takes `(risk, duration, event, horizon, **weights)`. It may return a plain
+# number, which is then given an interval by the jackknife.
 
 # %%
-DISCRIMINATION = {
-    "Uno's C": metrics.c_index,
-    "Harrell's C": metrics.harrell_c,
-    "AUC": metrics.auc_at,
-    "Royston's D": metrics.royston_d,
-}
-ACCURACY = {"Brier": metrics.brier_at, "Scaled Brier": metrics.scaled_brier_at}
-LOWER_IS_BETTER = {"Brier", "IBS"}
-
-
-def scores(held_out, at):
-    """Every statistic of one method, for the people in `at`."""
-    if not at.had.any():
-        return {}
-    statistics = DISCRIMINATION | ACCURACY
-    found = {name: f(at.risk, *at.outcome, **at.weights) for name, f in statistics.items()}
-    curves, times = held_out.curves_for(at)
-    if len(times) > 2:  # a column of existing risks has no curve
-        duration, event, _ = at.outcome
-        found["IBS"] = metrics.integrated_score(curves[0], times, duration, event, **at.weights)
-    return found
-
+DISCRIMINATION = [
+    Statistic("Uno's C", metrics.c_index, "higher", "concordance, weighted for censoring"),
+    Statistic("Harrell's C", metrics.harrell_c, "higher", "concordance up to the horizon"),
+    Statistic("AUC", metrics.auc_at, "higher", "cumulative/dynamic, weighted for censoring"),
+    Statistic("Royston's D", metrics.royston_d, "higher", "separation up to the horizon"),
+]
+ACCURACY = [
+    Statistic("Brier", metrics.brier_at, "lower", "mean squared error, weighted for censoring"),
+    Statistic("Scaled Brier", metrics.scaled_brier_at, "higher", "the share of that error saved"),
+    Statistic(
+        "IBS", metrics.integrated_score, "lower", "the Brier score over time", of_curves=True
+    ),
+]
+STATISTICS = DISCRIMINATION + ACCURACY
+HEADLINE = DISCRIMINATION[:1] + ACCURACY[:1]
 
 # %% [markdown]
-# This is the slow step: `study.predictions` fits each method in each fold, unless that fit is
-# stored. The folds' predictions are then scored together.
+# This is the slow step: `study.held_out` fits each method in each fold, unless that fit is stored.
+# It gives an `at` for each setting, horizon and method. That holds the held-out risks of all the
+# folds together, with the outcomes and the study's censoring weights.
 
 # %%
-scored = {}  # for each setting and method, a dict by horizon of the people and their scores
-for setting in study.settings.values():
-    for method, held_out in study.predictions(setting).items():
-        scored[setting, method] = {}
-        for horizon in setting.horizons:
-            if held_out.reaches(horizon.time):
-                at = held_out.at(horizon)
-                scored[setting, method][horizon] = at, scores(held_out, at)
+held_out = study.held_out()
+judged = study.held_out(study.main, method=study.judged)[0].label
 
 
-def score_table(title, statistics, caption):
-    rows = []
-    for (setting, _), by_horizon in scored.items():
-        for at, found in by_horizon.values():
-            row = {"Setting": setting.title, "Method": at.label, "Horizon": at.horizon.label}
-            for name in statistics:
-                row[name] = rules.score(found.get(name, np.nan), *at.size)
-            rows.append(row)
-    return Table(title.lower(), title, caption, rows)
+def score_table(title, statistics, remarks=""):
+    rows = [
+        at.where | {each.name: rules.score(each.of(at), *at.size) for each in statistics}
+        for at in held_out
+    ]
+    caption = " ".join(map(str, statistics)) + remarks
+    return Table(title.lower(), title, caption, rows if statistics else [])
 
 
 # %%
-caption = (
-    "Higher is better. Uno's C and the cumulative/dynamic AUC are weighted for censoring. "
-    "Harrell's C and Royston's D are not, and use follow-up to the horizon. With competing "
-    "events the C statistics are Wolbers', and D is from a Fine and Gray model."
-)
-study.release(score_table("Discrimination", DISCRIMINATION, caption))
+competing = " With competing events a C is Wolbers', and a D is from a Fine and Gray model."
+remarks = competing if len(study.cohort.causes) > 1 else ""
+study.release(score_table("Discrimination", DISCRIMINATION, remarks))
 
 # %%
-caption = (
-    "The Brier score is the mean squared error of the risks, weighted for censoring, and the IBS "
-    "is its mean from time zero to the horizon: lower is better. The scaled score is the share "
-    "saved against giving everyone the observed risk."
-)
-for setting in study.settings.values():
-    for method, held_out in study.predictions(setting).items():
-        predicted = np.isfinite(held_out.curves[0, :, -1])
-        is_remedy = method != study.judged and method in study.remedies.values()
-        if not predicted.all() and not is_remedy:
-            share = rules.share(predicted.sum(), len(predicted))
-            caption += words(
-                " People predicted by {} ({}): {}.", held_out.label, setting.title, share
-            )
-        if held_out.note and method in (study.judged, f"{study.judged}_adapted"):
-            caption += f" {held_out.label} ({setting.title}): {held_out.note}"
-study.release(score_table("Accuracy", [*ACCURACY, "IBS"], caption))
+study.release(score_table("Accuracy", ACCURACY, accounts.remarks_on_methods(study)))
 
 # %% [markdown]
 # ## Paired differences
@@ -148,51 +106,36 @@ study.release(score_table("Accuracy", [*ACCURACY, "IBS"], caption))
 # predict. A difference on the same people removes it, so compare methods here and not by whether
 # their intervals overlap. Subtracting one score from another gives that difference.
 
-# %%
-judged = study.predictions(study.main)[study.judged].label
-
-
-def on_the_same_people(setting, method, horizon):
-    """Return the people whom both predict, the judged method's scores, and the other's."""
-    ours, our_scores = scored[setting, study.judged][horizon]
-    theirs, their_scores = scored[setting, method][horizon]
-    if not ours.people.index.equals(theirs.people.index):
-        ours, theirs = ours.among(theirs), theirs.among(ours)
-        our_scores = scores(study.predictions(setting)[study.judged], ours)
-        their_scores = scores(study.predictions(setting)[method], theirs)
-    return theirs, our_scores, their_scores
-
 
 # %%
-def differences(setting, method):
-    """Yield a row for each statistic, at the last horizon that both methods reach."""
-    shared = scored[setting, method].keys() & scored[setting, study.judged].keys()
-    if not shared:
-        return
-    at, ours, theirs = on_the_same_people(setting, method, max(shared))
-    labels = {"Setting": setting.title, "Compared with": at.label, "Horizon": at.horizon.label}
-    for name in ours:
-        if name in theirs:
-            gap = rules.score(ours[name] - theirs[name], *at.size)
-            favours = "Neither"
-            if gap.low > 0 or gap.high < 0:
-                we_win = gap.high < 0 if name in LOWER_IS_BETTER else gap.low > 0
-                favours = judged if we_win else at.label
-            yield labels | {"Statistic": name, "Difference": gap, "Favours": favours}
+def differences(ours, theirs):
+    """Yield a row for each statistic that both methods have."""
+    for statistic in STATISTICS:
+        our_score, their_score = statistic.of(ours), statistic.of(theirs)
+        if our_score and their_score:
+            gap = our_score - their_score
+            cell = rules.score(gap, *ours.size)
+            yield {
+                "Setting": ours.setting.title,
+                "Compared with": theirs.label,
+                "Horizon": ours.horizon.label,
+                "Statistic": statistic.name,
+                "Difference": cell,
+                "Favours": statistic.favours(gap, judged, theirs.label) if cell.is_shown else "",
+            }
 
 
-# %%
 compared = {
-    (setting, method): list(differences(setting, method))
-    for setting, method in scored
-    if method != study.judged
+    (setting, theirs.method): list(differences(ours, theirs))
+    for setting in study.settings.values()
+    for ours, theirs in study.pairs(setting)
 }
-rows = [row for own in compared.values() for row in own]
 caption = (
     f"The score of {judged} less the other method's, on the same people. A difference favours a "
     "method only if its whole interval does."
 )
-paired = Table("paired", "Paired differences", caption, rows)
+rows = [row for own in compared.values() for row in own]
+paired = Table("paired", "Paired differences", caption, rows, even_decimals=False)
 
 
 # %%
@@ -201,17 +144,20 @@ def draw_paired(table, figure):
     numbers["Row"] = numbers["Setting"] + ": " + numbers["Compared with"]
     rows, looks = list(numbers["Row"].unique()), style.looks(numbers["Compared with"])
     figure.set_size_inches(9, 1.3 + 0.26 * len(rows))
-    panels = {"IBS": "Left", "Brier": "Left", "Uno's C": "Right"}
-    panels = {name: side for name, side in panels.items() if name in set(numbers["Statistic"])}
-    for axis, name in zip(figure.subplots(1, len(panels), sharey=True), panels, strict=True):
-        for row in numbers[numbers["Statistic"] == name].to_dict("records"):
+    drawn = [each for each in STATISTICS if each in HEADLINE or each.of_curves]
+    drawn = [each for each in drawn if each.name in set(numbers["Statistic"])] or HEADLINE
+    axes = figure.subplots(1, len(drawn), sharey=True, squeeze=False)[0]
+    for axis, statistic in zip(axes, drawn, strict=True):
+        for row in numbers[numbers["Statistic"] == statistic.name].to_dict("records"):
             place, look = rows.index(row["Row"]), looks[row["Compared with"]]
             axis.plot(row["Difference"], place, **look)
             axis.hlines(place, row["Difference low"], row["Difference high"], look["color"])
         axis.axvline(0, color="black", linewidth=1)
         axis.set_yticks(range(len(rows)), rows)
         axis.set_ylim(len(rows) - 0.5, -0.5)
-        axis.set_xlabel(f"Difference in {name}\n{panels[name]} of 0 favours\n{judged}", fontsize=9)
+        side = {"higher": "Right", "lower": "Left"}.get(statistic.better)
+        hint = f"\n{side} of 0 favours\n{judged}" if side else ""
+        axis.set_xlabel(f"Difference in {statistic.name}{hint}", fontsize=9)
         axis.locator_params("x", nbins=2)
 
 
@@ -219,23 +165,26 @@ alt = "Intervals for the differences in scores between methods, against a line a
 study.release(Figure(paired, draw_paired, alt))
 
 # %% [markdown]
-# The summary quotes these tables, and names every statistic on which a method is clearly ahead.
+# The summary quotes these tables, and names every statistic on which a method is clearly ahead. The
+# paper's eleven methods, and adapted ones, are named only where they win. A validation's remedies
+# are left to its advice.
 
 # %%
 for setting in study.settings.values():
-    at, found = scored[setting, study.judged][setting.horizon]
-    c = rules.score(found.get("Uno's C", np.nan), *at.size)
-    brier = rules.score(found.get("Brier", np.nan), *at.size)
-    text = words("By {}, {} has a Uno's C of {}", at.horizon.label, judged, c)
-    text += words(" and a Brier score of {}.", brier)
+    (at,) = study.held_out(setting, setting.horizon, study.judged)
+    quoted = [
+        words("{} in {}", rules.score(each.of(at), *at.size), each.name)
+        for each in HEADLINE
+        if each.of(at)
+    ]
+    text = words("By {}, {} scores {}.", at.horizon.label, judged, wording.in_a_list(quoted))
     for (where, method), rows in compared.items():
         beats_it = any(row["Favours"] == row["Compared with"] for row in rows)
-        # The paper's eleven methods, and adapted ones, are named only where they win.
-        minor = method in TABLE_2 or method.endswith(("_adapted", "_weighted"))
-        remedy = method in study.remedies.values()  # which a validation's advice is about
-        if where is setting and rows and not remedy and (beats_it or not minor):
+        is_minor = method in TABLE_2 or method.endswith(("_adapted", "_weighted"))
+        if where is setting and rows and not study.is_remedy(method) and (beats_it or not is_minor):
             text += " " + wording.verdict(judged, rows)
-    display(study.release(Finding(setting.title, text, leads=setting is study.main)))
+    if quoted:
+        display(study.release(Finding(setting.title, text, leads=setting is study.main)))
 
 
 # %% [markdown]
@@ -245,11 +194,11 @@ for setting in study.settings.values():
 
 
 # %%
-def paper_scores(held_out, at):
+def paper_scores(at):
     duration, event, time = at.outcome
     if not (0 < at.had.sum() < len(event) and metrics.follow_up_reaches(duration, event, time)):
         return {}
-    curves, times = held_out.curves_for(at)
+    curves, times = at.curves()
     given = curves[0], times, duration, event
     weights = {"censoring_covariates": at.censoring}
     found = {
@@ -267,24 +216,20 @@ def paper_scores(held_out, at):
 rows = []
 for setting in study.settings.values():
     by_method = {}
-    for method, held_out in study.predictions(setting).items():
-        is_remedy = method != study.judged and method in study.remedies.values()
-        if len(held_out.times) == 1 or is_remedy:  # a column of existing risks has one time
-            continue
-        at = held_out.at(setting.horizon)
-        parts = [at.take(held_out.people["fold"] == fold) for fold in range(len(setting.folds))]
-        by_method[method] = pd.DataFrame([paper_scores(held_out, part) for part in parts])
-        row = {"Setting": setting.title, "Method": held_out.label}
-        for name, values in by_method[method].items():
+    for at in study.held_out(setting, setting.horizon):
+        if at.method in study.analysis.existing_risks or study.is_remedy(at.method):
+            continue  # a column of existing risks has no curve
+        folds = [at.take(pd.Series(tested)) for _, tested in setting.folds]
+        by_method[at.method] = pd.DataFrame(map(paper_scores, folds))
+        row = {"Setting": setting.title, "Method": at.label}
+        for name, values in by_method[at.method].items():
             mean = rules.estimate(values.mean(), *at.size, digits=3)
             sd = rules.estimate(values.std(), *at.size, digits=3)
             row[name] = words("{} ({})", mean, sd) if values.count() > 1 else mean
         rows.append(row)
     if by_method:
-        folds = pd.concat(by_method, names=["method", "fold"]).reset_index()
-        write_table(folds, study.private / f"scores_{setting.name}.csv")
-
-# %%
+        by_fold = pd.concat(by_method, names=["method", "fold"]).reset_index()
+        write_table(by_fold, study.private / f"scores_{setting.name}.csv")
 caption = (
     "Mean (SD) over folds, up to each setting's last horizon. Higher is better for Antolini's "
     "time-dependent C. Lower is better for the IBS, the integrated negative binomial "
@@ -301,9 +246,9 @@ study.release(Table("folds", "Scores by fold", caption, rows, appendix=not is_th
 # %%
 saved = cohort[[study.cohort.id, "duration", "event"]].to_dict("series")
 for setting in study.settings.values():
-    for method, held_out in study.predictions(setting).items():
-        saved[f"{setting.name} fold"] = held_out.people["fold"].astype("Int64")
+    for method, predictions in study.predictions(setting).items():
+        saved[f"{setting.name} fold"] = predictions.people["fold"].astype("Int64")
         for time, label in setting.horizons:
-            if held_out.reaches(time):
-                saved[f"{setting.name} {method} {label}"] = held_out.risk(time).round(6)
+            if predictions.reaches(time):
+                saved[f"{setting.name} {method} {label}"] = predictions.risk(time).round(6)
 write_table(pd.DataFrame(saved), study.private / "predictions.csv")

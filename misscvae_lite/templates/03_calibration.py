@@ -8,6 +8,7 @@
 study_file = "../study.yml"
 
 # %%
+from functools import lru_cache
 from itertools import combinations
 from textwrap import fill
 
@@ -17,7 +18,7 @@ from scipy.special import expit, logit
 
 from misscvae_lite import metrics
 from misscvae_lite.baselines import TABLE_2
-from misscvae_lite.report import advice, style, wording
+from misscvae_lite.report import advice, cuts, panels, style, wording
 from misscvae_lite.report.cells import words
 from misscvae_lite.report.figure import Figure
 from misscvae_lite.report.outputs import Finding, Table
@@ -27,40 +28,70 @@ study = Workspace(study_file, section="Calibration and clinical use")
 cohort, rules = study.cohort.table, study.rules
 
 # %%
-held_out = {}  # for each setting and horizon, a dict by method of the risks and the outcomes
-for setting in study.settings.values():
-    for horizon in setting.horizons:
-        held_out[setting, horizon] = {}
-        for method, predictions in study.predictions(setting).items():
-            if predictions.reaches(horizon.time) and predictions.at(horizon).had.any():
-                held_out[setting, horizon][method] = predictions.at(horizon)
-main = held_out[study.main, study.main.horizon][study.judged]
+held_out = [at for at in study.held_out() if at.had.any()]  # for each setting, horizon and method
+(main,) = study.held_out(study.main, study.main.horizon, study.judged)
 judged = main.label
 
 # %% [markdown]
 # ## Overall
 #
 # Observed over expected risk (O/E) says whether the risks are right on average, and the slope
-# whether they are too extreme. Counts and observed risks go through `study.guarded`, which
-# withholds them if setting them beside another row would tell of a few people.
+# whether they are too extreme. Each function here makes one cell from one method's people, and
+# `COLUMNS` lists those in the tables: add, rename or remove a line there. A count or an observed
+# risk goes through `study.guarded`, which withholds it if, beside another row, it would tell of a
+# few people.
 
 
 # %%
+@lru_cache(maxsize=1)  # as several cells in a row ask for it
 def calibration(at):
-    found = metrics.calibration(at.risk, *at.outcome, **at.weights)
-    slope = metrics.calibration_slope(at.risk, *at.outcome, **at.weights)
-    people, events = at.size
-    counted = {
-        "People": rules.count(people),
-        "Events": rules.count(events),
-        "Observed": rules.percent(found.observed, people, events),
-        "Expected": rules.percent(found.expected, people, events),
-        "O/E": rules.estimate(found.ratio, people, events),
-    }
-    return study.guarded(at, counted) | {"Slope": rules.estimate(slope, people, events)}
+    return metrics.calibration(at.risk, *at.outcome, **at.weights)
 
 
-# %%
+def people(at):
+    return study.guarded(at, rules.count(len(at.people)))
+
+
+def events(at):
+    return study.guarded(at, rules.count(at.had.sum()))
+
+
+def observed(at):
+    return study.guarded(at, rules.percent(calibration(at).observed, *at.size))
+
+
+def expected(at):
+    return study.guarded(at, rules.percent(calibration(at).expected, *at.size))
+
+
+def ratio(at):
+    return study.guarded(at, rules.estimate(calibration(at).ratio, *at.size))
+
+
+@lru_cache(maxsize=1)
+def slope(at):
+    return rules.estimate(metrics.calibration_slope(at.risk, *at.outcome, **at.weights), *at.size)
+
+
+def concordance(at):
+    return rules.estimate(metrics.c_index(at.risk, *at.outcome, **at.weights), *at.size)
+
+
+def mean_error(at):
+    curve = metrics.calibration_curve(at.risk, *at.outcome, **at.weights)
+    return rules.estimate(100 * curve.mean_error, *at.size, digits=1)
+
+
+COLUMNS = {
+    "People": people,
+    "Events": events,
+    "Observed": observed,
+    "Expected": expected,
+    "O/E": ratio,
+    "Slope": slope,
+}
+OVERALL = COLUMNS | {"ICI": mean_error}
+IN_GROUPS = COLUMNS | {"Uno's C": concordance}
 HOW = (
     "Risks are per 100. Observed risk is weighted for censoring, and expected risk is the mean "
     "prediction. O/E is above 1 where predictions are too low. The slope is the Cox coefficient "
@@ -68,16 +99,23 @@ HOW = (
     "predictions are too extreme. Dashes withhold figures that only a few events set apart from "
     "others here, as when a handful of people have no risk."
 )
-rows = []
-checks = []  # the judged method's rows, with where each is, for the summary
-for (setting, horizon), methods in held_out.items():
-    for method, at in methods.items():
-        curve = metrics.calibration_curve(at.risk, *at.outcome, **at.weights)
-        ici = rules.estimate(100 * curve.mean_error, *at.size, digits=1)
-        row = {"Setting": setting.title, "Horizon": horizon.label, "Method": at.label}
-        rows.append(row | calibration(at) | {"ICI": ici})
-        if method == study.judged:
-            checks.append((f"at {horizon.label} ({setting.title.lower()})", rows[-1]))
+
+# %%
+checks = []  # every place in which the judged method's calibration is checked, for the summary
+
+
+def cells(at, columns, where):
+    """One row of a table. `where` says in words which people these are."""
+    row = {name: make(at) for name, make in columns.items()}
+    if at.method == study.judged:
+        checks.append((where, {"O/E": ratio(at), "Slope": slope(at)}))
+    return row
+
+
+rows = [
+    at.where | cells(at, OVERALL, f"at {at.horizon.label} ({at.setting.title.lower()})")
+    for at in held_out
+]
 caption = f"{HOW} The ICI is the mean distance, per 100, from a person's risk to the smooth curve."
 study.release(Table("calibration", "Calibration", caption, rows))
 
@@ -91,27 +129,22 @@ study.release(Table("calibration", "Calibration", caption, rows))
 
 
 # %%
-def observed_over_expected(at):
-    ratio = metrics.calibration(at.risk, *at.outcome, **at.weights).ratio
-    return study.guarded(at, {"O/E": rules.estimate(ratio, *at.size)})["O/E"]
-
-
-def is_large(ratio, standard_errors):
-    value, low, high = np.log(np.maximum([ratio.value, ratio.low, ratio.high], 0.001))
+def is_large(cell, standard_errors):
+    value, low, high = np.log(np.maximum([cell.value, cell.low, cell.high], 0.001))
     return abs(value) > np.maximum(np.log(1.25), standard_errors * (high - low) / (2 * 1.96))
 
 
-# %%
 remedies, in_subgroups, large_errors = {}, {}, {}
 for remedy, method in study.remedies.items():
-    at = remedies[remedy] = held_out[study.main, main.horizon][method]
+    (at,) = study.held_out(study.main, main.horizon, method)
+    remedies[remedy] = at
     in_subgroups[remedy] = [
-        (words("{}: {}", by, group), observed_over_expected(part))
+        (words("{}: {}", by, group), ratio(part))
         for by, column in study.subgroups.items()
         for group, part in study.divide(at, column)
     ]
-    large = [is_large(ratio, 3) for _, ratio in in_subgroups[remedy]]
-    large_errors[remedy] = sum([is_large(observed_over_expected(at), 1.96), *large])
+    large = [is_large(cell, 3) for _, cell in in_subgroups[remedy]]
+    large_errors[remedy] = sum([is_large(ratio(at), 1.96), *large])
 
 # %% [markdown]
 # We compare remedies by the Brier score, which is *proper*: only the true risks can be expected to
@@ -154,138 +187,91 @@ if gains:
         "standard errors from 1 overall, or over 3 in a subgroup."
     )
     rows = [row for remedy in remedies for pair, row in gains.items() if pair[1] == remedy]
-    display(study.release(Table("remedies", "Remedies", caption, rows)))
+    display(study.release(Table("remedies", "Remedies", caption, rows, even_decimals=False)))
 
 # %% [markdown]
 # ## Calibration plots
 #
-# The plot has points for groups of similar risk, a smooth curve, and the spread of the risks. We
-# cut the groups at round numbers, and `study.risk_groups` drops any cut that would leave too few
-# events. The curve's ends rest on a few people, so we leave them off. The paper's eleven methods,
-# and the remedies that are not advised, would crowd the plots, and stay in the tables.
+# The plot has points for groups of similar risk, a smooth curve, and the spread of the risks. The
+# curve's ends rest on a few people, so we leave them off. The paper's eleven methods, and the
+# remedies that are not advised, would crowd the plots, and stay in the tables.
 
 
 # %%
+def is_tabled(at):
+    """Whether a method is judged in subgroups."""
+    return at.method == study.judged or at.method.removesuffix("_adapted") not in TABLE_2
+
+
+def is_plotted(at):
+    is_advised = at.method == study.remedies.get(advised)
+    return is_tabled(at) and (is_advised or not study.is_remedy(at.method))
+
+
 def points(at, most):
     """Observed against expected risk, in up to `most` groups."""
-    number = np.clip(at.had.sum() // 20, 2, most)  # about 20 events in each
-    cuts = [float(f"{cut:.2g}") for cut in at.risk.quantile(np.arange(1, number) / number)]
-    for low, high in study.risk_groups(at, cuts):
-        part = at.take(at.risk.between(low, high, "left"))
-        observed = rules.percent(metrics.observed_risk(*part.outcome, **part.weights), *part.size)
-        expected = rules.prediction(100 * part.risk.mean())
-        yield {"Expected": expected} | study.guarded(at, {"Observed": observed})
+    for part in cuts.by_risk(at, rules, most):
+        risk = metrics.observed_risk(*part.outcome, **part.weights)
+        yield {
+            "Expected": rules.percent(part.risk.mean(), *part.size),
+            "Observed": study.guarded(at, rules.percent(risk, *part.size)),
+        }
 
 
 def smooth(at):
-    """Every second point of the smooth curve, short of the ten people at each end."""
+    """Every second point of the smooth curve."""
     curve = metrics.calibration_curve(at.risk, *at.outcome, **at.weights)
-    low, high = at.risk.nsmallest(11).max(), at.risk.nlargest(11).min()
+    low, high = cuts.inner_risks(at, rules)
     for i in range(0, len(curve.predicted), 2):
         if low <= curve.predicted[i] <= high:
-            observed = 100 * np.array([curve.observed[i], curve.low[i], curve.high[i]])
+            risk = [curve.observed[i], curve.low[i], curve.high[i]]
             yield {
-                "Expected": rules.prediction(100 * curve.predicted[i]),
-                "Observed": rules.estimate(observed, *at.size, digits=1),
+                "Expected": rules.percent(curve.predicted[i], *at.size),
+                "Observed": rules.percent(risk, *at.size),
             }
 
 
 # %%
-def tabled(methods):
-    """The methods that are judged in subgroups."""
-    return [
-        at
-        for method, at in methods.items()
-        if method == study.judged or method.removesuffix("_adapted") not in TABLE_2
-    ]
-
-
-def plotted(methods):
-    """The methods that the figures show."""
-    left_out = [at.label for remedy, at in remedies.items() if remedy not in ("use", advised)]
-    return [at for at in tabled(methods) if at.label not in left_out]
-
-
-# %%
 dots, curves, spread = [], [], []
-for (setting, horizon), methods in held_out.items():
-    for at in plotted(methods):
-        labels = {"Panel": f"{setting.title}, {horizon.label}", "Line": at.label}
-        people, events = at.size
-        if events >= 30:  # with fewer, a curve is noise, and the method gets points instead
-            curves += [labels | point for point in smooth(at)]
-        if at.label == judged or events < 30:
-            dots += [labels | point for point in points(at, most=10)]
-        if at.label == judged and people >= 100:  # so that 10 lie beyond the outer centiles
-            centiles = {f"{c}th centile": at.risk.quantile(c / 100) for c in (10, 25, 50, 75, 90)}
-            spread.append(labels | {c: rules.prediction(100 * x, 2) for c, x in centiles.items()})
+for at in filter(is_plotted, held_out):
+    labels = {"Panel": f"{at.setting.title}, {at.horizon.label}", "Line": at.label}
+    has_a_curve = at.had.sum() >= 30  # with fewer events it is noise, and the method gets points
+    if has_a_curve:
+        curves += [labels | point for point in smooth(at)]
+    if at.method == study.judged or not has_a_curve:
+        dots += [labels | point for point in points(at, most=10)]
+    if at.method == study.judged and (found := cuts.centiles(at, rules, [10, 25, 50, 75, 90])):
+        centiles = {f"{c}th centile": rules.prediction(100 * x, 2) for c, x in found.items()}
+        spread.append(labels | centiles)
 parts = {
     "smooth": Table("smooth", "Smooth calibration curves", "Risks are per 100.", curves),
     "spread": Table("spread", "The spread of predicted risks", "Risks are per 100.", spread),
 }
-
-# %%
 caption = (
-    "Each point is a group of people of similar predicted risk. Each curve is a logistic "
-    "regression on a restricted cubic spline of the risk's logit. The band is the first "
-    "method's, and so is the bar at the top, which spans the middle 50% and 80% of its risks. "
-    "The diagonal is perfect."
+    "Each point is a group of people of similar predicted risk, and everyone is in one: a group "
+    "with too few events joins the next. Each curve is a logistic regression on a restricted cubic "
+    "spline of the risk's logit. The band is the first method's, and so is the bar at the top, "
+    "which spans the middle 50% and 80% of its risks. The diagonal is perfect."
 )
 plot = Table("calibration_plot", "Calibration plots", caption, dots, parts=parts)
 
 
 # %%
-def panels(figure, titles, height):
-    """Yield each title with its axes, in rows of up to three."""
-    across = min(3, len(titles)) if len(titles) != 4 else 2
-    down = -(-len(titles) // across)
-    figure.set_size_inches(9, down * height + 0.5)
-    for number, title in enumerate(titles, start=1):
-        yield title, figure.add_subplot(down, across, number, title=title)
-
-
-def rows_for(table, title):
-    """The rows of one panel, by line."""
-    if not table.rows:
-        return []
-    numbers = table.numbers()
-    return numbers[numbers["Panel"] == title].groupby("Line", sort=False)
-
-
-def one_legend(figure):
-    lines = {line.get_label(): line for axis in figure.axes for line in axis.lines}
-    lines = {label: line for label, line in lines.items() if not label.startswith("_")}
-    figure.legend(lines.values(), lines, loc="outside lower center", ncols=3)
-
-
-# %%
-def draw_points(axis, dots, look):
-    """Draw groups with their intervals, and stretch the axes to hold them."""
-    x, low, high = dots["Expected"], dots["Observed low"], dots["Observed high"]
-    axis.plot(x, dots["Observed"], markersize=4, linewidth=1, **look)
-    axis.vlines(x, low, high, look["color"], linewidth=0.8)
-    top = np.nanmax([axis.get_xlim()[1], *1.08 * x, *1.08 * high])
-    axis.plot([0, top], [0, top], color="grey", linewidth=1, linestyle="--", zorder=0)
-    axis.set(xlim=(0, top), xlabel="Predicted risk (per 100)")
-    axis.set(ylim=(0, top), ylabel="Observed risk (per 100)")
-
-
-# %%
 def draw_calibration(table, figure):
     looks = style.looks(row["Line"] for part in (table, *table.parts.values()) for row in part.rows)
-    for title, axis in panels(figure, table.numbers()["Panel"].unique(), height=3.6):
-        for line, dots in rows_for(table, title):
-            draw_points(axis, dots, looks[line] | {"linestyle": "none"})
-        for line, curve in rows_for(table.parts["smooth"], title):
+    for title, axis in panels.each(figure, table, height=3.8):
+        for line, dots in panels.lines(table, title):
+            panels.calibration_points(axis, dots, looks[line] | {"linestyle": "none"})
+        for line, curve in panels.lines(table.parts["smooth"], title):
             axis.plot(curve["Expected"], curve["Observed"], **looks[line] | {"marker": ""})
             if line == judged:
                 band = curve["Expected"], curve["Observed low"], curve["Observed high"]
                 axis.fill_between(*band, color=looks[line]["color"], alpha=0.15, linewidth=0)
-        for line, row in rows_for(table.parts["spread"], title):
+        for line, row in panels.lines(table.parts["spread"], title):
             for low, high, width in (10, 90, 1), (25, 75, 5):
                 ends = row[f"{low}th centile"], row[f"{high}th centile"]
                 axis.hlines(0.97 * axis.get_ylim()[1], *ends, looks[line]["color"], linewidth=width)
-    one_legend(figure)
+    panels.legend(figure)
 
 
 alt = "Observed against predicted risk in groups of people, with the diagonal for reference."
@@ -301,24 +287,15 @@ study.release(Figure(plot, draw_calibration, alt))
 # %%
 subgroups = study.subgroups | {}
 
-
-def performance(at):
-    c = metrics.c_index(at.risk, *at.outcome, **at.weights)
-    return calibration(at) | {"Uno's C": rules.estimate(c, *at.size)}
-
-
-last = {}  # each method at the last horizon that it reaches
-for horizon in study.main.horizons:
-    last |= held_out[study.main, horizon]
+last = {at.method: at for at in held_out if at.setting is study.main}  # at each one's last horizon
 rows, dots = [], []
-for at in tabled(last):
+for at in filter(is_tabled, last.values()):
     for by, column in subgroups.items():
         for group, part in study.divide(at, column):
-            row = {"Method": f"{at.label}, at {at.horizon.label}", "By": by, "Group": group}
-            rows.append(row | performance(part))
-            if at.label == judged:
-                where = words("at {} in the subgroup “{}: {}”", at.horizon.label, by, group)
-                checks.append((where, rows[-1]))
+            labels = {"Method": f"{at.label}, at {at.horizon.label}", "By": by, "Group": group}
+            where = words("at {} in the subgroup “{}: {}”", at.horizon.label, by, group)
+            rows.append(labels | cells(part, IN_GROUPS, where))
+            if at.method == study.judged:
                 dots += [{"Panel": by, "Line": group} | point for point in points(part, most=4)]
 caption = f"{HOW} Groups joined by + are too small to show apart."
 study.release(Table("subgroups", "Performance in subgroups", caption, rows))
@@ -329,26 +306,15 @@ plot = Table("subgroups_plot", "Calibration in subgroups", caption, dots, append
 
 
 def draw_subgroups(table, figure):
-    for title, axis in panels(figure, table.numbers()["Panel"].unique(), height=4):
-        looks = style.looks(group for group, _ in rows_for(table, title))
-        for group, dots in rows_for(table, title):
-            draw_points(axis, dots, looks[group])
-        axis.legend(
-            axis.lines[::2],
-            [fill(group, 30) for group in looks],
-            loc="upper left",
-            bbox_to_anchor=(0, -0.2),
-        )
+    for title, axis in panels.each(figure, table, height=4.2):
+        looks = style.looks(group for group, _ in panels.lines(table, title))
+        for group, dots in panels.lines(table, title):
+            panels.calibration_points(axis, dots, looks[group])
+        labels = [fill(group, 30) for group in looks]
+        axis.legend(axis.lines[::2], labels, loc="upper left", bbox_to_anchor=(0, -0.2))
 
 
 study.release(Figure(plot, draw_subgroups, alt))
-
-# %%
-overall = calibration(main)
-text = words(
-    "By {}, O/E is {} and the slope {}. ", main.horizon.label, overall["O/E"], overall["Slope"]
-)
-study.release(Finding("Calibration", text + wording.worst_calibration(checks), leads=True))
 
 # %% [markdown]
 # ## Region by region
@@ -357,12 +323,14 @@ study.release(Finding("Calibration", text + wording.worst_calibration(checks), l
 # pool the regions' statistics with random effects, each on a scale where its error is about normal.
 
 # %%
-SCALES = {"Uno's C": (logit, expit), "O/E": (np.log, np.exp), "Slope": (np.asarray, np.asarray)}
+SCALES = {concordance: (logit, expit), ratio: (np.log, np.exp), slope: (np.asarray, np.asarray)}
+POOLED = {name: make for name, make in IN_GROUPS.items() if make in SCALES}
 
 
 def pool(label, regions):
     """Yield a row for each statistic, from its intervals in one method's regions."""
-    for name, (there, back) in SCALES.items():
+    for name, make in POOLED.items():
+        there, back = SCALES[make]
         shown = [[row[name].value, row[name].low, row[name].high] for row in regions]
         with np.errstate(all="ignore"):
             value, low, high = there(np.array(shown).reshape(-1, 3).T)
@@ -380,14 +348,13 @@ def pool(label, regions):
             }
 
 
-# %%
 rows, pooled = [], []
 if setting := study.settings.get("regions"):
-    for at in plotted(held_out[setting, setting.horizon]):
-        regions = [
-            {"Method": at.label, "Region": region} | performance(part)
-            for region, part in study.divide(at, cohort[study.cohort.region])
-        ]
+    for at in filter(is_plotted, study.held_out(setting, setting.horizon)):
+        regions = []
+        for region, part in study.divide(at, cohort[study.cohort.region]):
+            where = words("at {} in the region “{}”, when left out", at.horizon.label, region)
+            regions.append({"Method": at.label, "Region": region} | cells(part, IN_GROUPS, where))
         rows += regions
         pooled += pool(at.label, regions)
 
@@ -397,26 +364,35 @@ def draw_regions(table, figure):
     numbers = table.numbers()
     regions, looks = list(numbers["Region"].unique()), style.looks(numbers["Method"])
     figure.set_size_inches(9, 1.5 + len(regions) * (0.15 + 0.11 * len(looks)))
-    for axis, name in zip(figure.subplots(1, 2, sharey=True), ["Uno's C", "O/E"], strict=True):
+    axes = figure.subplots(1, len(POOLED), sharey=True, squeeze=False)[0]
+    for axis, (name, make) in zip(axes, POOLED.items(), strict=True):
         for number, (method, own) in enumerate(numbers.groupby("Method", sort=False)):
             place = own["Region"].map(regions.index) + 0.7 * ((number + 0.5) / len(looks) - 0.5)
             axis.plot(own[name], place, markersize=4, **looks[method] | {"linestyle": "none"})
             axis.hlines(place, own[f"{name} low"], own[f"{name} high"], looks[method]["color"])
+        if make is not concordance:
+            axis.axvline(1, color="black", linewidth=1)
         axis.set_yticks(range(len(regions)), regions)
         axis.set(xlabel=name, ylim=(len(regions) - 0.5, -0.5))
-    axis.axvline(1, color="black", linewidth=1)
-    one_legend(figure)
+    panels.legend(figure)
 
 
-# %%
 if rows:
     table = Table("regions", "Each region left out", HOW, rows)
-    display(study.release(Figure(table, draw_regions, "Each method's C and O/E in each region.")))
+    alt = "Each method's statistics in each region, with their intervals."
+    display(study.release(Figure(table, draw_regions, alt) if POOLED else table))
     caption = (
         "A random-effects meta-analysis of the figures shown, with Hartung and Knapp's interval. "
         "The range for a new region is a 95% prediction interval, and needs three regions."
     )
     display(study.release(Table("regions_pooled", "Pooled over regions", caption, pooled)))
+
+# %% [markdown]
+# The summary names the worst of all those checks: in any setting, subgroup or region.
+
+# %%
+text = words("By {}, O/E is {} and the slope {}. ", main.horizon.label, ratio(main), slope(main))
+study.release(Finding("Calibration", text + wording.worst_calibration(checks), leads=True))
 
 # %% [markdown]
 # ## Recalibration for another place or time
@@ -447,11 +423,11 @@ def recalibration(at, mended):
 
 # %%
 rows, line = [], {}
-for (setting, horizon), methods in held_out.items():
-    at, labels = methods.get(study.judged), {"Setting": setting.title, "Horizon": horizon.label}
-    if setting.name in ("shift", "temporal") and at and at.had.sum() >= 10:
+for at in study.held_out(method=study.judged):
+    labels = {"Setting": at.setting.title, "Horizon": at.horizon.label}
+    if at.setting.name in ("shift", "temporal") and at.had.sum() >= 10:
         rows.append(labels | recalibration(at, mended_by_fifths(at)))
-    elif "recalibrate" in remedies and horizon == main.horizon:
+    elif "recalibrate" in remedies and at is main:
         line = recalibration(at, remedies["recalibrate"].risk)
         rows.append(labels | line)
 caption = (
@@ -466,8 +442,7 @@ if rows:
 # ## Decision curves
 #
 # A threshold of 10% says that one true positive is worth nine false ones. Set those that matter in
-# your clinic under `decision_thresholds` in the study file. Two thresholds with only a few events
-# between them would count those events, so one of them is withheld.
+# your clinic under `decision_thresholds` in the study file.
 
 
 # %%
@@ -480,31 +455,28 @@ def thresholds_for(at):
     return np.arange(step, top + 1e-9, step).round(4)
 
 
-# %%
 def benefits(at, tested, thresholds):
     """Yield each threshold's net benefit among all the `tested`. No risk means no treatment."""
     risk = at.risk.reindex(tested.risk.index, fill_value=0)
     found = metrics.net_benefit(
         risk, *tested.outcome, thresholds, censoring_covariates=tested.censoring
     )
-    # A threshold is shown if enough events lie between it and the last, or if it treats everyone.
-    allowed = [low for low, _ in study.risk_groups(at, thresholds)]
-    for threshold, benefit in zip(thresholds, found, strict=True):
-        cell = rules.estimate(100 * benefit, *tested.size)
-        if threshold not in allowed and threshold > risk.min():
-            cell = rules.withhold(cell)
-        row = {"Line": at.label, "Threshold": rules.prediction(100 * threshold)}
-        yield row | study.guarded(at, {"Net benefit": cell})
+    found = [rules.estimate(100 * benefit, *tested.size) for benefit in found]
+    for threshold, cell in cuts.at_thresholds(at, rules, thresholds, found):
+        yield {
+            "Line": at.label,
+            "Threshold": rules.prediction(100 * threshold),
+            "Net benefit": study.guarded(at, cell),
+        }
 
 
-# %%
 rows = []
-for (setting, horizon), methods in held_out.items():
-    if tested := methods.get(study.judged):
-        panel = {"Panel": f"{setting.title}, {horizon.label}"}
-        treat_all = study.everyone(horizon).among(tested)  # who each have a risk of 1
-        for at in [*plotted(methods), treat_all]:
-            rows += [panel | row for row in benefits(at, tested, thresholds_for(tested))]
+for tested in (at for at in held_out if at.method == study.judged):
+    methods = [at for at in study.held_out(tested.setting, tested.horizon) if at in held_out]
+    treat_all = study.everyone(tested.horizon).among(tested)  # who each have a risk of 1
+    panel = {"Panel": f"{tested.setting.title}, {tested.horizon.label}"}
+    for at in [*filter(is_plotted, methods), treat_all]:
+        rows += [panel | row for row in benefits(at, tested, thresholds_for(tested))]
 caption = (
     "The net benefit of treating everyone whose risk, per 100, reaches the threshold: true "
     "positives per 100 people, less false positives weighted by the threshold's odds. A model is "
@@ -517,7 +489,7 @@ decisions = Table("decision_curves", "Decision curves", caption, rows)
 def draw_decisions(table, figure):
     numbers = table.numbers()
     looks = style.looks(numbers["Line"]) | {"Treat all": {"label": "Treat all", "color": "grey"}}
-    for title, axis in panels(figure, numbers["Panel"].unique(), height=3.2):
+    for title, axis in panels.each(figure, table, height=3.2):
         here = numbers[numbers["Panel"] == title].dropna(subset="Net benefit")
         for line, curve in here.groupby("Line", sort=False):
             axis.plot(curve["Threshold"], curve["Net benefit"], markersize=3, **looks[line])
@@ -528,7 +500,7 @@ def draw_decisions(table, figure):
             ylabel="Net benefit (per 100)",
             ylim=(-0.15 * top, 1.1 * top),
         )
-    one_legend(figure)
+    panels.legend(figure)
 
 
 alt = "Net benefit against the threshold of risk, for each method and for treating all or none."
@@ -544,11 +516,11 @@ if not study.developing:
     overall = {}
     for remedy, at in remedies.items():
         c = metrics.c_index(at.risk, *at.outcome, **at.weights)
-        scores = {
+        overall[remedy] = {
+            "O/E": ratio(at),
             "Uno's C": rules.score(c, *at.size),
             "Brier": rules.score(brier[remedy], *at.size),
         }
-        overall[remedy] = calibration(at) | scores
     text = advice.advice(study, advised, advice.Evidence(overall, gains, in_subgroups, line))
     if main.size[1] < 100:
         text += " With under 100 events this is uncertain, so check it in more people."

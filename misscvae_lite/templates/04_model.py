@@ -44,7 +44,7 @@ card = model.meaning_.account() | {  # the outcome, what censors, and who is in 
     "Fitted to": words("The whole cohort: {} people, of whom {} had the outcome. ", people, events)
     + "Events were not resampled or reweighted. It has no test set of its own.",
     "Predictors": f"These, with no selection: {'; '.join(names.values())}. One that is the same in "
-    "all but a few people has no effect.",
+    "all but a few people has no effect, and nor has a level that only a few have.",
     "Leakage check": "No predictor, or its missingness, was found to give the outcome away"
     + (f", leaving aside those that the authors vouch for: {vouched}." if vouched else "."),
     "Settings": ", ".join(f"{name} = {value}" for name, value in settings.items()),
@@ -55,8 +55,6 @@ card = model.meaning_.account() | {  # the outcome, what censors, and who is in 
     "does not estimate a treatment's effect.",
     "Software": ", ".join(f"{name} {version(name)}" for name in ("misscvae-lite", "torch")),
 }
-
-# %%
 rows = [{"Item": item, "Entry": entry} for item, entry in card.items()]
 study.release(Table("model_card", "Model card", "MissCVAE, fitted to everyone.", rows))
 
@@ -172,8 +170,8 @@ text = words(
     "For a Cox model with {} parameters, Riley's criteria ask for about {} people and {} events, "
     "if the predictors explain 15% of the most that can be explained. This cohort is {}.",
     parameters,
-    rules.prediction(needed.people, 2),
-    rules.prediction(needed.events, 2),
+    f"{rules.prediction(needed.people, 2).value:,.0f}",
+    f"{rules.prediction(needed.events, 2).value:,.0f}",
     "large enough" if len(y) >= needed.people else "too small, so expect unstable risks",
 )
 study.release(Finding("Sample size", text))
@@ -185,30 +183,23 @@ study.release(Finding("Sample size", text))
 
 # %%
 final, refits = study.stability()
-final, moves = final.dropna(), 100 * refits.sub(final, axis=0).dropna()
+final, moves = final.dropna(), refits.sub(final, axis=0).dropna()
 fifths = np.ceil(5 * final.rank(method="first", pct=True))
 order = ["Lowest fifth", "Second", "Middle", "Fourth", "Highest fifth"]
+bands = {"Everyone": fifths > 0} | {name: fifths == i for i, name in enumerate(order, 1)}
 
-# %%
 rows = []
-for name, members in [
-    ("Everyone", fifths > 0),
-    *((n, fifths == i) for i, n in enumerate(order, 1)),
-]:
-    if moves.size and members.sum() >= study.analysis.fewest:
-        own = moves.loc[moves.index.intersection(final.index[members])].to_numpy()
-        low, high = (rules.prediction(end, 2) for end in np.quantile(own, [0.025, 0.975]))
-        rows.append(
-            {
-                "Predicted risk": name,
-                "Mean risk": rules.prediction(100 * final[members].mean(), 2),
-                "Mean change": rules.prediction(np.abs(own).mean(), 2),
-                "2.5th centile of changes": low,
-                "97.5th centile": high,
-            }
-        )
-
-# %%
+for name, members in bands.items():
+    own = moves.loc[moves.index.intersection(final.index[members])].to_numpy()
+    if own.size:
+        found = {
+            "Mean risk": final[members].mean(),
+            "Mean change": np.abs(own).mean(),
+            "2.5th centile of changes": np.quantile(own, 0.025),
+            "97.5th centile": np.quantile(own, 0.975),
+        }
+        cells = {heading: rules.predicted_risk(x, members.sum()) for heading, x in found.items()}
+        rows.append({"Predicted risk": name} | cells)
 caption = (
     f"Risks per 100 by {horizon.label}. The model was refitted {len(refits.columns)} times, each "
     "on a random half of the cohort. A change is a person's refitted risk less the final "

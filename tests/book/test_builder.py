@@ -298,8 +298,8 @@ def test_a_cell_that_hides_too_much_is_found(hidden, shown, fault):
     assert [fault in each for each in found] == ([True] if fault else [])
 
 
-@pytest.mark.parametrize("script", pairs.scripts(ROOT), ids=lambda path: path.stem)
-def test_a_notebook_can_be_read_from_its_shown_cells(script):
+@pytest.mark.parametrize("script", sorted(ROOT.glob("notebooks/*.py")), ids=lambda path: path.stem)
+def test_a_chapter_can_be_read_from_its_shown_cells(script):
     assert list(cell_rules.faults(pairs.read(script))) == []
 
 

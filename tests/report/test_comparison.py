@@ -30,7 +30,7 @@ def test_the_verdict_follows_the_truth(
     patients, open_study, use, formula, run_templates, ours, theirs, says
 ):
     use(misscvae=formula(*ours), spline_cox=formula(*theirs))
-    assert says in run_templates(open_study(patients()), "2").findings["Baseline"].text
+    assert says in run_templates(open_study(patients()), "2").findings["Cross-validation"].text
 
 
 def test_practices_are_resampled_where_they_are_known(
@@ -136,7 +136,7 @@ def test_people_who_cannot_reach_the_horizon_are_left_out_and_cannot_be_gamed(
     assert study.entry == "examined" and "examined" not in study.cohort.predictors
     findings = run_templates(study, "12").findings
     assert "left out at that horizon: 600 (30%)" in findings["Cohort"].text
-    assert "No statistic tells it apart" in findings["Baseline"].text
+    assert "No statistic tells it apart" in findings["Cross-validation"].text
 
 
 def test_the_last_day_scores_as_if_follow_up_went_on(
@@ -177,11 +177,11 @@ def test_a_column_of_risks_is_compared_at_its_own_horizon(
     )
     (row,) = (row for row in made.tables["calibration"].rows if row["Method"] == "OLD")
     assert row["Horizon"] == "2 years" and row["O/E"].low > 1.5
-    curves = made.tables["decision_curves"].exact.numbers().query("Panel == 'Baseline, 2 years'")
+    curves = made.tables["decision_curves"].exact.numbers().query("Panel == 'Cross-validation, 2 years'")
     benefit = curves.groupby("Line")["Net benefit"].sum()
     assert benefit["OLD"] < benefit["Spline Cox"]
     assert difference(made, "Brier", "OLD").high < 0
-    assert "better than OLD in" in made.findings["Baseline"].text
+    assert "better than OLD in" in made.findings["Cross-validation"].text
 
 
 def test_the_summary_names_the_worst_calibration(patients, open_study, use, formula, run_templates):
@@ -207,7 +207,7 @@ def test_a_miscalibration_is_drawn_and_recalibrated(
     assert line["Intercept"].low > 0 and line["O/E after"].value == pytest.approx(1, abs=0.02)
     plot = tables["calibration_plot"]
     for table, true in (plot, [1.9]), (plot.parts["smooth"], [1.9, 1]):
-        drawn = table.numbers().query("Panel == 'Baseline, 1 year' and Expected < 30")
+        drawn = table.numbers().query("Panel == 'Cross-validation, 1 year' and Expected < 30")
         ratios = (drawn["Observed"] / drawn["Expected"]).groupby(drawn["Line"]).median()
         assert list(ratios) == pytest.approx(true, rel=0.12)
     errors = [row["ICI"].value for row in tables["calibration"].rows[:2]]

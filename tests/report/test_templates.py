@@ -58,7 +58,7 @@ def test_labels_of_people_and_places_stay_private(patients, open_study, run_temp
     summary = (release / "index.html").read_text("utf-8").split('id="summary"')[1].split("<dl")[0]
     assert re.findall("<strong>(.*?).</strong>", summary)[:3] == [
         "Cohort",
-        "Baseline",
+        "Cross-validation",
         "Calibration",
     ]
     assert "blank" in summary

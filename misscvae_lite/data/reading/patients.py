@@ -11,7 +11,6 @@ from pydantic import BeforeValidator
 from misscvae_lite.data.checks.identifiers import refuse_id_name
 from misscvae_lite.data.checks.screening import is_numeric
 from misscvae_lite.data.derivation import Derivation
-from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.labels import label_key, to_labels
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain
@@ -167,12 +166,11 @@ def _with_dictionary(file: TableFile, roles: Roles, path: Path, predictors: list
 def _named_values(
     file: TableFile, predictors: dict[str, pd.Series], event: str
 ) -> dict[str, dict[str, str]]:
-    """Return the file's value labels for the events, and for the common values of its numbers."""
+    """Return the file's value labels for the events, and for its numbers."""
     named = {event: file.value_labels.get(event, {})}
     for name, values in predictors.items():
         if name in file.value_labels and pd.api.types.is_numeric_dtype(values):
-            counts, labels = values.value_counts(), file.value_labels[name]
-            named[name] = {x: text for x, text in labels.items() if counts.get(x, 0) >= FEWEST}
+            named[name] = file.value_labels[name]
     return {name: {label_key(x): own[x] for x in own} for name, own in named.items() if own}
 
 

@@ -1,0 +1,160 @@
+"""Pool a table's small groups, once, before anything is fitted to it or said of it.
+
+Afterwards no level, value of a scale, set of blanks or competing event has fewer people than the
+threshold. Nothing that is made from the pooled table can depend on how many there were, or on
+whether there were any. So no later step needs to blur a count.
+"""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from misscvae_lite.data.kinds import FEW_VALUES
+from misscvae_lite.data.labels import spelled
+
+RARE = "Rare categories"
+MANY = 4  # times the threshold: so many people are too many to be counted with others
+SEVERAL = 5  # rare values: a mean and a variance cannot tell how many people have each of so many
+
+
+def pool_table(table: pd.DataFrame, threshold: int) -> pd.DataFrame:
+    """Return a table with each of its columns pooled."""
+    pooled = {name: pool_column(table[name], threshold) for name in table.columns}
+    return pd.DataFrame(pooled, table.index, copy=False)
+
+
+def pool_column(column: pd.Series, threshold: int) -> pd.Series:
+    """Return a column with no rare level, no rare value of a scale, and no handful of blanks.
+
+    Whatever is not a number is taken for a category. A threshold of 0 pools nothing.
+    """
+    if not threshold or not column.count():
+        return column
+    is_number = pd.api.types.is_numeric_dtype(column)
+    if not is_number:
+        column = _pool_levels(column, threshold)
+    elif is_scale(column, threshold):
+        column = _pool_values(column, threshold)
+    if column.count() < threshold:  # so few have the test that nobody does
+        return pd.Series(np.nan, column.index, name=column.name)
+    if 0 < column.isna().sum() < threshold:
+        column = column.fillna(usual_value(column, threshold))
+    return column
+
+
+def pool_events(event: NDArray[np.int64], threshold: int) -> NDArray[np.int64]:
+    """Count a rare competing event with the commonest that is not rare, or else as censoring."""
+    counts = pd.Series(event[event > 1]).value_counts().sort_index()
+    common = counts[counts >= threshold]
+    is_rare = np.isin(event, counts.index.difference(common.index))
+    return np.where(is_rare, common.index[int(common.argmax())] if len(common) else 0, event)
+
+
+def is_scale(numbers: pd.Series, threshold: int) -> bool:
+    """Whether numbers are a flag, a score or a count, and not a measurement.
+
+    A measurement has over 20 different values or, where few people had it, many that are rare.
+    """
+    if numbers.iloc[:1000].nunique() > FEW_VALUES:  # which settles most columns at once
+        return False
+    counts = numbers.value_counts()
+    rare = counts[counts < threshold]
+    mostly_rare = len(rare) >= SEVERAL and rare.sum() >= min(MANY * threshold, counts.sum() / 2)
+    return len(counts) <= FEW_VALUES and not mostly_rare
+
+
+def usual_value(column: pd.Series, threshold: int) -> Any:
+    """The median of a measurement, or else the commonest value."""
+    if pd.api.types.is_numeric_dtype(column) and not is_scale(column, threshold):
+        return column.quantile(0.5, interpolation="lower")
+    return column.value_counts().sort_index().idxmax()
+
+
+def positions(column: pd.Series) -> dict[Any, float]:
+    """Where each level lies, if the levels have an order, as 1, 2 and 3+ do.
+
+    A scale may have one level, such as Unknown, that lies nowhere.
+    """
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
+        return {level: place for place, level in enumerate(column.cat.categories) if level != RARE}
+    levels = [level for level in column.dropna().unique() if level != RARE]
+    found = {}
+    for level in levels:
+        if number := re.search(r"-?\d+\.?\d*", spelled(level)):
+            found[level] = float(number[0]) - 1e-6 * str(level).startswith("<")  # <5 before 5 to 9
+    return found if len(found) >= max(2, len(levels) - 1) else {}
+
+
+def _pool_values(numbers: pd.Series, threshold: int) -> pd.Series:
+    """Move each rare value to the nearest common one. If there is none, it is blank."""
+    counts = numbers.value_counts().sort_index()
+    common, rare = counts.index[counts >= threshold], counts.index[counts < threshold]
+    if common.empty:
+        return pd.Series(np.nan, numbers.index, name=numbers.name)
+    for value in rare:
+        nearest = common[int(np.argmin(np.abs(common.astype(float) - float(value))))]
+        numbers = numbers.mask(numbers.isin([value]), nearest)
+    return numbers
+
+
+def _pool_levels(labels: pd.Series, threshold: int) -> pd.Series:
+    """Count each rare level with its nearest common neighbour, or else with the commonest level.
+
+    Where rare levels hold many people between them, they become one level of their own. They never
+    join the blanks, whose number other tables give.
+    """
+    column = labels.astype("category").cat.remove_unused_categories()
+    counts = column.value_counts(sort=False)
+    common = counts[(counts >= threshold) & (counts.index != RARE)]
+    rare = counts.drop(common.index)
+    if rare.empty:
+        return column
+    each_is_known = (rare == threshold - 1).all()  # their sum would tell
+    joins: dict[Any, Any]
+    if common.empty or (rare.sum() >= MANY * threshold and not each_is_known):
+        joins = dict.fromkeys(rare.index, RARE)
+    else:
+        place = positions(column)
+        neighbours = sorted(
+            (level for level in common.index if level in place), key=place.__getitem__
+        )
+        joins = dict.fromkeys(rare.index, common.idxmax())
+        for level in rare.index:
+            if neighbours and level in place:
+                distances = [abs(place[other] - place[level]) for other in neighbours]
+                joins[level] = neighbours[np.argmin(distances)]
+    levels = pd.Index(list(dict.fromkeys([*common.index, *joins.values()])), dtype=object)
+    new_codes = levels.get_indexer(counts.index.astype(object).map(lambda x: joins.get(x, x)))
+    codes = np.append(new_codes, -1)[column.cat.codes]  # a blank's code is -1
+    pooled = pd.Categorical.from_codes(codes, levels, column.cat.ordered)
+    return pd.Series(pooled, column.index, name=column.name)
+
+
+def what_was_pooled(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    """List each `column`, old `value`, its `people` and what it is `counted_as`. It is private."""
+    rows = []
+    for name in after.columns:
+        old, new = before[name], after[name]
+        if old.equals(new):
+            continue
+        pairs = pd.DataFrame({"old": old.astype(object), "new": new.astype(object)})
+        moved = pairs[pairs["old"].ne(pairs["new"]) & pairs.notna().any(axis=1)]
+        counts = moved.value_counts(dropna=False, sort=False).reset_index().to_numpy(object)
+        rows += [(name, value, people, now) for value, now, people in counts]
+    return pd.DataFrame(rows, columns=["column", "value", "people", "counted_as"], dtype=object)
+
+
+def pooling_note(pooled: pd.DataFrame, threshold: int) -> str:
+    """Say in one line what `what_was_pooled` lists. Its counts are exact, so it is private too."""
+
+    def called(value: Any) -> str:
+        return "blank" if pd.isna(value) else spelled(value)
+
+    parts = []
+    for (name, now), own in pooled.groupby(["column", "counted_as"], dropna=False, sort=False):
+        values = ", ".join(map(called, own["value"][:3])) + " and others" * (len(own) > 3)
+        parts.append(f"in '{name}', {values} ({own['people'].sum():,}) as {called(now)}")
+    return f"Groups of under {threshold} people are counted with others: {'; '.join(parts)}."

@@ -1,0 +1,66 @@
+"""Find the people whom only a few events set apart from some other group in the report.
+
+Two figures for such groups would, by their difference, count those few. Every group that a report
+can show is settled when the study opens, so the answer never depends on what has been shown so far.
+"""
+
+from collections.abc import Callable, Sequence
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from misscvae_lite.study.plan import Horizon
+from misscvae_lite.study.predictions import AtHorizon
+
+
+class Overlaps:
+    """Knows a study's horizons, and its `breakdowns`: categoricals that each cover the cohort."""
+
+    def __init__(
+        self,
+        everyone: Callable[[Horizon], AtHorizon],
+        horizons: Sequence[Horizon],
+        breakdowns: Sequence[pd.Series],
+        least: int,
+    ) -> None:
+        self.everyone, self.horizons, self.least = everyone, horizons, least
+        self.codes = [groups.cat.codes.to_numpy() for groups in breakdowns]
+        self._known: WeakKeyDictionary[AtHorizon, bool] = WeakKeyDictionary()
+
+    def tell(self, at: AtHorizon) -> bool:
+        """Whether counts of these people would tell of a few, beside those of another group."""
+        if self.least and at not in self._known:
+            self._known[at] = self._near_a_later_horizon(at) or self._near_a_whole_group(at)
+        return self._known.get(at, False)
+
+    def _near_a_later_horizon(self, at: AtHorizon) -> bool:
+        later = [horizon.time for horizon in self.horizons if horizon.time > at.horizon.time]
+        return any(events_between(at, at.horizon.time, time) < self.least for time in later)
+
+    def _near_a_whole_group(self, at: AtHorizon) -> bool:
+        """Whether they are all but a few of the cohort, or of some groups of one breakdown."""
+        everyone = self.everyone(at.horizon)
+        members = at.people.index.to_numpy()
+        is_outside = ~everyone.people.index.isin(members)
+        outsiders, had = everyone.people.index[is_outside], everyone.had.to_numpy()[is_outside]
+        if self._few(had):
+            return True
+        if at.group is not None and self._few(had[outsiders.isin(at.group)]):
+            return True
+        for codes in self.codes if len(outsiders) else []:
+            has_a_member = np.bincount(codes[members], minlength=int(codes.max()) + 1) > 0
+            if self._few(had[has_a_member[codes[outsiders]]]):
+                return True
+        return False
+
+    def _few(self, had: NDArray[np.bool_]) -> bool:
+        """Whether there are some such people, with few events or few without one."""
+        return len(had) > 0 and min(had.sum(), (~had).sum()) < self.least
+
+
+def events_between(at: AtHorizon, start: float, end: float) -> int:
+    """How many of these people had the outcome after one time, and by another."""
+    duration = at.people["duration"][at.people["event"] == 1]
+    return int(duration.between(min(start, end), max(start, end), "right").sum())
