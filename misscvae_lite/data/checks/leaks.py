@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
 
 from misscvae_lite.refusals import Refusal
 
@@ -63,7 +64,7 @@ def _marks_cases(
     rate_in_the_rest = (case.sum() - cases) / np.maximum(len(case) - people, 1)
     for group in np.flatnonzero(large & (cases >= 0.99 * people) & (rate_in_the_rest < 0.7)):
         inside = groups[case] == group
-        if (~inside).sum() < MIN_EVENTS or not 0.62 < _auc(-duration[case], inside, ~inside) < 0.97:
+        if (~inside).sum() < MIN_EVENTS or not 0.62 < roc_auc_score(inside, -duration[case]) < 0.97:
             return True
     return False
 
@@ -75,16 +76,16 @@ def _tells_cases(groups: NDArray[np.intp], case: NDArray[np.bool_]) -> bool:
     """
     halves = 2 * groups + _coin_tosses(len(groups))
     people, cases = (np.bincount(halves, w, 2 * groups.max() + 2) for w in (None, case))
+    others = people - cases
+    # No ranking of the groups has a higher AUC than 1 - overlap^2 / 2. That clears nearly every
+    # honest predictor, in far less time than scikit-learn takes to check its arguments.
+    overlap = np.minimum(cases / cases.sum(), others / others.sum()).sum()
+    if 1 - overlap**2 / 2 < SUSPECT:
+        return False
     rates = np.divide(cases, people, out=np.full(len(people), case.mean()), where=people > 0)
     other_rate = rates.reshape(-1, 2)[:, ::-1].ravel()
-    return _auc(other_rate, cases, people - cases) >= SUSPECT
-
-
-def _auc(score: NDArray, cases: NDArray, others: NDArray) -> float:
-    """The area under the ROC curve. scikit-learn's checks would take a fifth of a whole fit."""
-    tie = np.unique(score, return_inverse=True)[1]
-    cases, others = np.bincount(tie, cases), np.bincount(tie, others)
-    return float(cases @ (others.cumsum() - others / 2) / (cases.sum() * others.sum()))
+    is_case, counts = np.repeat([True, False], len(people)), np.append(cases, others)
+    return bool(roc_auc_score(is_case, np.tile(other_rate, 2), sample_weight=counts) >= SUSPECT)
 
 
 @lru_cache(maxsize=1)
