@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from misscvae_lite.baselines.cox_tables import CURVES, KNOTS, as_hazards, draw_errors
@@ -115,8 +116,10 @@ class Cox(SurvivalEstimator):
 
         The coefficients stay as they are, those of the indicators included.
         """
-        records, adapted = self._encode(X), copy.deepcopy(self)
-        adapted._note("adapted", self._screen(X))
+        check_is_fitted(self)
+        screened, adapted = self._screen(X), copy.deepcopy(self)
+        records = self.columns_.encode(screened.columns)
+        adapted._note("adapted", screened)
         assert isinstance(adapted.way_, RegressionImputation)
         with one_thread():
             adapted.way_.relearn(records)

@@ -54,25 +54,10 @@ class RegressionImputation(MeanImputation):
             rows = rows[np.random.default_rng(seed).permutation(len(rows))[: _most_rows(records)]]
         table = with_nan(records.take(rows))
         imputer = _fit_chain(table, max_iter=self.sweeps, skip_complete=self.lean, random_state=0)
-        steps = imputer.imputation_sequence_
-        slopes = np.zeros((len(steps), table.shape[1]))
-        for step, (_, others, regression) in enumerate(steps):
-            slopes[step, others] = regression.coef_
-        self.learned = {
-            "start": torch.tensor(imputer.initial_imputer_.statistics_),
-            "targets": torch.tensor([int(step.feat_idx) for step in steps], dtype=torch.long),
-            "intercepts": torch.tensor(np.array([step.estimator.intercept_ for step in steps])),
-            "slopes": torch.tensor(slopes),
-        }
+        self.learned = _as_numbers(imputer)
 
     def fill(self, records: Records, training: bool) -> Iterator[Tensor]:
-        [x] = super().fill(records, training)
-        steps = (self.learned[name] for name in ("targets", "intercepts", "slopes"))
-        for target, intercept, slopes in zip(*steps, strict=True):
-            x[:, target] = torch.where(
-                records.observed[:, target], x[:, target], intercept + x @ slopes
-            )
-        yield x
+        yield _impute(self.learned, records.x.double(), records.observed)
 
     def relearn(self, records: Records) -> None:
         """Refit the regressions to a new site's records, where it has enough values to do so."""
@@ -141,12 +126,17 @@ class Mice(Way):
         self.n_causes, self.n_rows = int(records.event.max()), records.n_rows
         table = self.known(records, training=True)
         self.chains = [_fit_mice(table, random_state=seed + k) for k in range(self.n_imputations)]
+        self.regressions = [_as_numbers(chain) for chain in self.chains]
 
     def fill(self, records: Records, training: bool) -> Iterator[Tensor]:
         table = self.known(records, training)
-        for chain in self.chains:
-            filled = chain.transform(table) if training else _apply(chain, table)
-            yield torch.tensor(filled[:, : records.x.shape[1]])
+        values = torch.from_numpy(table)
+        for chain, regressions in zip(self.chains, self.regressions, strict=True):
+            if training:  # scikit-learn draws each missing value
+                filled = torch.tensor(chain.transform(table))
+            else:
+                filled = _impute(regressions, values, ~values.isnan())
+            yield filled[:, : records.x.shape[1]]
 
 
 class MiceWithOutcome(Mice):
@@ -178,10 +168,24 @@ def _fit_mice(table: Array, **options: Any) -> IterativeImputer:
     return _fit_chain(table, sample_posterior=True, max_iter=N_SWEEPS // 2, **options)
 
 
-def _apply(chain: IterativeImputer, table: Array) -> Array:
-    """Fill new rows with the chain's regressions, in their order, and draw no noise."""
-    missing, filled = np.isnan(table), chain.initial_imputer_.transform(table)
-    for column, others, regression in chain.imputation_sequence_:
-        if (rows := missing[:, column]).any():
-            filled[rows, column] = regression.predict(filled[rows][:, others])
-    return np.asarray(filled)
+def _as_numbers(chain: IterativeImputer) -> dict[str, Tensor]:
+    """A chain's starting means, and the target, intercept and slopes of each regression in turn."""
+    steps = chain.imputation_sequence_
+    slopes = np.zeros((len(steps), chain.n_features_in_))
+    for step, (_, others, regression) in enumerate(steps):
+        slopes[step, others] = regression.coef_
+    return {
+        "start": torch.tensor(chain.initial_imputer_.statistics_),
+        "targets": torch.tensor([int(step.feat_idx) for step in steps], dtype=torch.long),
+        "intercepts": torch.tensor(np.array([step.estimator.intercept_ for step in steps])),
+        "slopes": torch.tensor(slopes),
+    }
+
+
+def _impute(chain: dict[str, Tensor], values: Tensor, observed: Tensor) -> Tensor:
+    """Fill the gaps with the means, then with each regression in turn, and draw no noise."""
+    x = torch.where(observed, values, chain["start"])
+    steps = (chain[name] for name in ("targets", "intercepts", "slopes"))
+    for target, intercept, slopes in zip(*steps, strict=True):
+        x[:, target] = torch.where(observed[:, target], x[:, target], intercept + x @ slopes)
+    return x

@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy.optimize import brentq
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from .constants import MAX_DEVIATIONS
@@ -21,6 +22,7 @@ from .training import one_thread
 N_DRAWS = 600
 
 
+@torch.no_grad()
 def risk_after_tests(
     model: MissCVAE | JointMissCVAE,
     X: pd.DataFrame,
@@ -44,8 +46,8 @@ def risk_after_tests(
     if not 0 < level < 1:
         raise ValueError(f"level must be between 0 and 1, such as 0.9: {level!r}.")
     tails = [(1 - level) / 2, (1 + level) / 2]
-    no_risk = np.isnan(model.predict_cumulative_incidence(X, [time], cause)[:, 0])
-    records = model._encode(X)
+    screened = model._screen_and_warn(X)
+    records = model.columns_.encode(screened.columns)
     if results is not None:
         if not results.index.equals(X.index):
             raise ValueError("results must hold the rows of X, in order and with the same index.")
@@ -53,7 +55,7 @@ def risk_after_tests(
     draws = _draws(model, records, time, cause)
     rows = [[risks.mean(), *np.quantile(risks, tails)] for _, _, risks in draws]
     result = pd.DataFrame(rows, index=X.index, columns=["risk", "lower", "upper"], dtype=float)
-    result[no_risk] = np.nan
+    result[~screened.eligible] = np.nan
     return result
 
 
@@ -66,8 +68,10 @@ def rank_missing_tests(
         For each row and each column of the model, the expected share of the range's width that
         the result would remove, or NaN if it is not missing. `.idxmax(axis=1)` names the best test.
     """
-    rows = []
-    for observed, values, risks in _draws(model, model._encode(X), time, cause):
+    check_is_fitted(model)
+    screened, rows = model._screen(X), []
+    records = model.columns_.encode(screened.columns)
+    for observed, values, risks in _draws(model, records, time, cause):
         row = {}
         for column, span in zip(model.columns_.columns, model.columns_.spans, strict=True):
             if column.kind != "constant" and not observed[span].any():
@@ -77,7 +81,7 @@ def rank_missing_tests(
                 row[column.name] = _narrowing(result, risks)
         rows.append(row)
     table = pd.DataFrame(rows, index=X.index, columns=model.feature_names_in_, dtype=float)
-    table[~model._screen(X).eligible] = np.nan
+    table[~screened.eligible] = np.nan
     return table
 
 

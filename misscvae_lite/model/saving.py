@@ -94,11 +94,16 @@ def _try_out(model: "SurvivalEstimator") -> None:
     """Predict for a blank record, which fails unless the description and the weights agree."""
     names, meaning = list(model.feature_names_in_), model.meaning_
     kinds = {name: summary.kind for name, summary in model.profile_.predictors.items()}
-    assert list(kinds) == names and set(kinds.values()) <= set(get_args(Kind))
-    assert {column.kind for column in model.columns_.columns} <= set(get_args(Kind))
-    assert all(len(column.ends) in (0, 2) for column in model.columns_.columns)
-    assert all(change.action in get_args(Action) for change in model.changes_)
-    assert meaning.of(names) == meaning and meaning.account()
+    columns = model.columns_.columns
+    sound = {
+        "names": list(kinds) == names,
+        "kinds": {*kinds.values(), *(column.kind for column in columns)} <= set(get_args(Kind)),
+        "ranges": all(len(column.ends) in (0, 2) for column in columns),
+        "changes": all(change.action in get_args(Action) for change in model.changes_),
+        "meaning": meaning.of(names) == meaning and meaning.account(),
+    }
+    if faulty := [part for part, is_sound in sound.items() if not is_sound]:
+        raise ValueError(f"These parts of the description are faulty: {', '.join(faulty)}.")
     blank = model._screen(pd.DataFrame(np.nan, [0], names)).columns
     model._incidence(model.columns_.encode(blank), torch.ones(1).double()).view(
         1, model.n_causes_, 1

@@ -156,6 +156,14 @@ def test_stored_regressions_impute_as_scikit_learn_does():
     np.testing.assert_allclose(next(model.way_.tables(records)), theirs, atol=1e-10)
 
 
+def test_mice_fills_new_rows_as_its_chains_do_without_their_noise():
+    model = make_method("mice").set_params(n_networks=2).fit(X, Y)
+    records = model.columns_.encode(X)
+    for ours, chain in zip(model.way_.tables(records), model.way_.chains, strict=True):
+        theirs = chain.set_params(sample_posterior=False).transform(with_nan(records))
+        np.testing.assert_allclose(ours, theirs, atol=1e-10)
+
+
 def test_sharing_submodels_learn_a_patterns_own_slope_and_predict_unseen_patterns():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(1500, 2)), columns=["a", "b"])

@@ -1,6 +1,8 @@
 """Saved models: whole, free of patients and pickles, and readable in every later release."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -81,6 +83,15 @@ def test_a_damaged_or_newer_model_is_refused(model, tmp_path, change, message):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(ValueError, match=message):
         MissCVAE.load(tmp_path)
+
+
+def test_an_edited_description_is_refused_when_python_skips_asserts(model, tmp_path):
+    model.save(tmp_path)
+    path, change = tmp_path / "model.json", {"changes": [{"action": "mislaid", "profile": None}]}
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    code = "import sys, misscvae_lite; misscvae_lite.MissCVAE.load(sys.argv[1])"
+    command = [sys.executable, "-O", "-c", code, str(tmp_path)]
+    assert "does not describe" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_someone_elses_file_is_not_replaced(model, tmp_path):
