@@ -11,4 +11,6 @@ if TYPE_CHECKING:
 
 __all__ = ["JointMissCVAE", "Meaning", "MissCVAE", "PaperMissCVAE", "metrics"]
 _MODELS = dict.fromkeys(["JointMissCVAE", "MissCVAE", "PaperMissCVAE"], "model")
-__getattr__ = on_first_use(__name__, _MODELS | {"Meaning": "data.meaning", "metrics": "metrics"})
+__getattr__, __dir__ = on_first_use(
+    __name__, _MODELS | {"Meaning": "data.meaning", "metrics": "metrics"}
+)

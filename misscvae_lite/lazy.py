@@ -1,15 +1,18 @@
 """Import a package's public names on first use.
 
-So `misscvae cohort` never loads PyTorch, and a fit loads no file reader and no other model.
+So `misscvae cohort` never loads PyTorch, and a fit loads no file reader.
 """
 
+import sys
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
 
-def on_first_use(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
-    """Return a package's `__getattr__`, given the module that holds each of its names."""
+def on_first_use(
+    package: str, homes: dict[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """Return a package's `__getattr__` and `__dir__`, given the module that holds each name."""
 
     def find(name: str) -> Any:
         if name not in homes:
@@ -17,4 +20,7 @@ def on_first_use(package: str, homes: dict[str, str]) -> Callable[[str], Any]:
         module = import_module(f"{package}.{homes[name]}")
         return module if name == homes[name] else getattr(module, name)
 
-    return find
+    def names() -> list[str]:
+        return sorted({*vars(sys.modules[package]), *homes})
+
+    return find, names

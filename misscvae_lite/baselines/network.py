@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from misscvae_lite.baselines.ways import make_way
-from misscvae_lite.model.blend import fit_head
+from misscvae_lite.model.blend import ALL_HEADS, Blend, fit_blend
 from misscvae_lite.model.ensemble import NetworkEstimator
-from misscvae_lite.model.records import Folds, Records
-from misscvae_lite.model.regression import MASK, VALUE, two_valued
-from misscvae_lite.model.training import HeadOnly, Trainer
+from misscvae_lite.model.records import Folds, HeadRows, Records
+from misscvae_lite.model.regression import MASK, VALUE, fit_regressions, two_valued
+from misscvae_lite.model.training import HeadOnly, fit_network
 
 
 class Network(NetworkEstimator):
@@ -20,6 +20,8 @@ class Network(NetworkEstimator):
     By default the head and the recipe are those of the paper's model, so that only the handling of
     missing values differs from it. A multiple imputation makes one table for each network.
     """
+
+    _heads = ALL_HEADS
 
     def __init__(
         self,
@@ -34,24 +36,26 @@ class Network(NetworkEstimator):
         self.unskew, self.random_state = unskew, random_state
 
     def _fit(self, records: Records, folds: Folds, seed: int) -> None:
+        self._check_settings()
         self.way_ = make_way(self.missing, n_imputations=self.n_networks or 1)
         self.way_.learn(records.take(folds.learning), folds.training(folds.held_out[0]), seed)
-        self._tables = list(self.way_.tables(records, training=True))
-        if len(self._tables) > 1 and self.head != "blend":  # a blend needs every fold
-            # The networks then differ in their imputation, and not in their rows.
-            folds = Folds(folds.n_learning, folds.held_out[:1])
-        try:
-            super()._fit(records, folds, seed)
-        finally:
-            del self._tables  # a fitted model holds no patient's row
+        tables = list(self.way_.tables(records, training=True))
+        self._n_inputs = tables[0].shape[1]
+        copies = (HeadRows.of(z.to(torch.float32, copy=True), records) for z in cycle(tables))
+        if issubclass(self._head_class(), Blend):
+            for network, own_folds, trainer in self._new_networks(folds, seed, by_default=1):
+                rows = next(copies)
+                groups = torch.where(two_valued(rows.z[folds.learning]), MASK, VALUE)
+                regressions = fit_regressions(rows, folds.learning, groups, self.n_causes_)
+                fit_blend(network.head, regressions, rows, own_folds, trainer)
+        else:
+            if len(tables) > 1:  # the networks then differ in their imputation, not in their rows
+                folds = Folds(folds.n_learning, folds.held_out[:1])
+            for network, own_folds, trainer in self._new_networks(folds, seed):
+                fit_network(network, next(copies), own_folds, trainer)
 
     def _build(self) -> HeadOnly:
-        return HeadOnly(self._head_class()(self._tables[0].shape[1], self.n_causes_))
-
-    def _train(self, number: int, records: Records, folds: Folds, trainer: Trainer) -> None:
-        z = self._tables[number % len(self._tables)].to(torch.float32, copy=True)
-        groups = torch.where(two_valued(z[folds.learning]), MASK, VALUE)
-        fit_head(self.networks_[number], z, groups, records, folds, trainer)
+        return HeadOnly(self._head_class()(self._n_inputs, self.n_causes_))
 
     def _features(self, records: Records) -> Iterable[Tensor]:
         return cycle(table.double() for table in self.way_.tables(records))

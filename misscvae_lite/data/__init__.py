@@ -21,7 +21,7 @@ __all__ = [
     "read_table",
     "write_table",
 ]
-__getattr__ = on_first_use(
+__getattr__, __dir__ = on_first_use(
     __name__,
     dict.fromkeys(["check_output", "read_table", "write_table"], "reading.tables")
     | dict.fromkeys(["load_pbc", "load_support2"], "public")

@@ -48,7 +48,7 @@ def export_model(
         time_unit: Days, weeks, months or years, for a model that was fitted without one.
     """
     check_is_fitted(model)
-    if not len(model._hazards().effect_errors):
+    if not model._hazards().has_errors:
         raise ValueError(
             "This model was saved before release 0.3, so its constants hold exact counts of its "
             "patients. Fit it again, and export that."

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from misscvae_lite.metrics.censoring_model import learn_strata
 from misscvae_lite.metrics.inputs import as_outcome, as_times, check_cause
 from misscvae_lite.metrics.risk_sets import RiskSets, Steps
 
@@ -107,9 +108,6 @@ def fit_censoring(
     table = RiskSets(duration, event)
     overall, learned = table.followed(), None
     if X is not None:
-        # Imported here, so that a score without predictors does not wait for scikit-learn.
-        from misscvae_lite.metrics.censoring_model import learn_strata
-
         end = np.inf if horizon is None else table.recorded(as_times(horizon, "horizon"))[0]
         learned = learn_strata(duration, event, pd.DataFrame(X), min(end, table.times[-1]))
     if learned is None:

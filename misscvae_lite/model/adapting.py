@@ -59,18 +59,18 @@ def relearn(factors: StagedFactors, rows: Records, offsets: Tensor | None = None
     """
     factors, usual = copy.deepcopy(factors), rows.m.mean(0)
     vae, m = factors.value_vae, rows.m - usual
-    old_slopes, doubt = factors.slopes(), constants.MULTIPLE_PRECISION
+    old_slopes, precision = factors.slopes(), constants.MULTIPLE_PRECISION
     old_effect, on_mask = m @ old_slopes, ridge(m, constants.PULL)
     for sweep in range(constants.N_ADAPTING_SWEEPS):
         z, covariance, _ = factors.posterior(rows)
         if offsets is not None:
-            left = (rows.observed * (rows.x - vae.decode(z))).sum(0)
-            vae.offset.add_(offsets * left / (rows.observed.sum(0) + 1))
+            residual = (rows.observed * (rows.x - vae.decode(z))).sum(0)
+            vae.offset.add_(offsets * residual / (rows.observed.sum(0) + 1))
         # The prior has the first chance to explain a change.
         if sweep >= constants.N_ADAPTING_SWEEPS // 3:
             learn_prompts(factors, rows, z, on_mask)
         mean = z.mean(0)
-        kept = ((old_effect * z).sum() + doubt) / (old_effect.square().sum() + doubt)
+        kept = ((old_effect * z).sum() + precision) / (old_effect.square().sum() + precision)
         slopes = kept * old_slopes + on_mask @ (z - kept * old_effect)
         variance = (z - mean - m @ slopes).square().mean(0) + covariance.mean(0).diag()
         factors.set_prior(slopes, mean - usual @ slopes, variance)
@@ -109,6 +109,6 @@ def _meaning_kept(m: Tensor, old_slopes: Tensor, new_slopes: Tensor) -> Tensor:
     ever_done, m = m.any(0), m - m.mean(0)
     links = (m / m.std(0).clamp(min=0.01)).T @ m / len(m)
     old, new = links @ old_slopes, links @ new_slopes
-    doubt = constants.NEXT_TO_NOTHING
-    kept = ((old * new).sum(1) + doubt) / (old.square().sum(1) + doubt)
+    penalty = constants.NEXT_TO_NOTHING
+    kept = ((old * new).sum(1) + penalty) / (old.square().sum(1) + penalty)
     return ever_done * kept.clamp(-1, 1)

@@ -5,8 +5,9 @@ import math
 import os
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from misscvae_lite.data.checks.agreement import agree
 from misscvae_lite.data.checks.before_fit import check_training
+from misscvae_lite.data.checks.screening import Screened, screen
 from misscvae_lite.data.kinds import as_table
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
@@ -25,16 +28,17 @@ from misscvae_lite.data.profile import Profile
 from misscvae_lite.data.rounding import last_time
 from misscvae_lite.refusals import Refusal
 
+from . import saving, updating
 from .encoding import Columns
+from .explaining import explain
 from .hazards import Hazards
 from .history import Action, Change
+from .intervals import interval
 from .recalibration import recalibrate
 from .records import Folds, Records, chunks
+from .swapped_codes import swapped_codes
 from .targets import as_outcomes, check_times, undo_rounding
 from .training import one_thread
-
-if TYPE_CHECKING:
-    from misscvae_lite.data.checks.screening import Screened
 
 INSTANT = 1e-6  # of the longest follow-up: the step over which a curve's slope is its density
 
@@ -42,8 +46,8 @@ INSTANT = 1e-6  # of the longest follow-up: the step over which a curve's slope 
 class SurvivalEstimator(BaseEstimator, ABC):
     """A scikit-learn estimator of survival curves.
 
-    Subclasses write `_fit` and `_incidence`. One that can be saved also names its `kind`, and
-    writes `_state` and `_restore`.
+    Subclasses write `_incidence`, and either `_fit` or, as `MissCVAE` does, a `fit` of their own.
+    One that can be saved also names its `kind`, and writes `_state` and `_restore`.
     """
 
     kind: ClassVar[str | None] = None
@@ -53,9 +57,9 @@ class SurvivalEstimator(BaseEstimator, ABC):
     changes_: tuple[Change, ...] = ()
     trusted_: frozenset[str] = frozenset()
 
-    @abstractmethod
     def _fit(self, records: Records, folds: Folds, seed: int) -> None:
         """Learn from the rows `folds.learning`, and choose any settings on `folds.held_out`."""
+        raise NotImplementedError
 
     @abstractmethod
     def _incidence(self, records: Records, times: Tensor) -> Tensor:
@@ -81,6 +85,18 @@ class SurvivalEstimator(BaseEstimator, ABC):
                 holds out fifths of `X` in turn.
             meaning: What is known of the columns, such as the time unit. The model remembers it.
         """
+        records, folds, seed = self._check_and_encode(X, y, validation, meaning)
+        with self._fitting():
+            self._fit(records, folds, seed)
+        return self
+
+    def _check_and_encode(
+        self, X: pd.DataFrame, y: Any, validation: Any, meaning: Meaning | None
+    ) -> tuple[Records, Folds, int]:
+        """The first step of every fit: check the data, learn their encoding, and apply it.
+
+        It returns the encoded rows, with any validation rows last, their folds, and the seed.
+        """
         for learned in ("fitted_", "recalibration_", "changes_", "trusted_"):
             self.__dict__.pop(learned, None)  # a refit that fails must not leave half a model
         table = as_table(X)
@@ -99,10 +115,14 @@ class SurvivalEstimator(BaseEstimator, ABC):
             held_out = self._with_outcomes(self.columns_.encode(more), *outcomes)
             records = Records(*map(torch.cat, zip(records, held_out, strict=True)))
             folds = Folds(len(table), [torch.arange(len(table), records.n_rows)])
+        return records, folds, seed
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Learn on one thread, with gradients on. Only a block that ends well leaves a model."""
         with one_thread(), torch.inference_mode(False), torch.enable_grad():
-            self._fit(records, folds, seed)
+            yield
         self.fitted_ = True
-        return self
 
     def predict(self, X: pd.DataFrame) -> NDArray[np.float64]:
         """One risk score per row, higher being worse: the outcome's mean risk over follow-up."""
@@ -131,15 +151,13 @@ class SurvivalEstimator(BaseEstimator, ABC):
     ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """The lower and upper limits of each cumulative incidence, as arrays (rows, times).
 
-        They show the doubt that comes from a finite training cohort. They leave out what the record
-        does not hold, any way in which the model is wrong, and any difference between sites.
+        They show the uncertainty that comes from a finite training cohort. They leave out what the
+        record does not hold, any way in which the model is wrong, and any difference between sites.
         """
-        from .intervals import interval
-
         index, hazards, grid = self._cause_index(cause), self._hazards(), self._scaled(times)
         if not 0 < level < 1:
             raise ValueError(f"level must be between 0 and 1, such as 0.95: {level!r}.")
-        if not len(hazards.effect_errors):
+        if not hazards.has_errors:
             raise ValueError(
                 "This model was saved before release 0.3. For intervals, fit it again."
             )
@@ -163,8 +181,6 @@ class SurvivalEstimator(BaseEstimator, ABC):
         value adds, which is 0 where it is missing. A predictor that can be missing also has a
         column "NAME (tested or not)". The parts describe the model, and are not causal effects.
         """
-        from .explaining import explain
-
         index, screened = self._cause_index(cause), self._screen_and_warn(X)
         records = self.columns_.encode(screened.columns)
         with one_thread():
@@ -246,11 +262,6 @@ class SurvivalEstimator(BaseEstimator, ABC):
             same_outcome: Vouch that the outcome is the model's, whatever it is called, that its
                 codes are right, and that a competing event which `y` lacks did not happen.
         """
-        from misscvae_lite.data.checks.agreement import agree
-
-        from .swapped_codes import swapped_codes
-        from .updating import update
-
         check_is_fitted(self)
         model, screened, theirs = copy.deepcopy(self), self._screen(X), meaning or Meaning()
         hazards, (duration, event) = model._hazards(), as_outcomes(y, X, meaning or self.meaning_)
@@ -275,8 +286,8 @@ class SurvivalEstimator(BaseEstimator, ABC):
         if records.n_rows == 0:
             raise ValueError("None of these people is one whom the model is for.")
         with one_thread():
-            z = torch.cat([self._inputs(records.take(at)) for at in chunks(len(event), 4096)])
-            update(hazards.cpu(), z.cpu(), records.t, records.event)
+            z = torch.cat([self._inputs(records.take(rows)) for rows in chunks(len(event), 4096)])
+            updating.update(hazards.cpu(), z.cpu(), records.t, records.event)
         if not (meaning or same_outcome) and (pair := swapped_codes(self, table, given)):
             raise ValueError(
                 f"The events fit the model clearly better if the codes {pair[0]} and {pair[1]} "
@@ -304,22 +315,18 @@ class SurvivalEstimator(BaseEstimator, ABC):
         model._note("recalibrated", None if X is None else self._screen(X, checks=False))
         return model
 
-    def _note(self, action: Action, screened: "Screened | None") -> None:
+    def _note(self, action: Action, screened: Screened | None) -> None:
         people = Profile.of(pd.DataFrame(screened.columns)[screened.eligible]) if screened else None
         self.changes_ = (*self.changes_, Change(action, people))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the weights and a description to a folder. It holds no training rows."""
-        from . import saving
-
         check_is_fitted(self)
         saving.save(self, folder)
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> Self:
         """Read a saved model of this kind."""
-        from . import saving
-
         return saving.read(folder).as_one_of([cls])
 
     def _hazards(self) -> Hazards:
@@ -362,9 +369,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         t = torch.tensor(undo_rounding(duration, event) / self.max_time_).float()
         return records._replace(t=t, event=torch.tensor(event))
 
-    def _screen(self, X: Any, checks: bool = True) -> "Screened":
-        from misscvae_lite.data.checks.screening import screen
-
+    def _screen(self, X: Any, checks: bool = True) -> Screened:
         table = as_table(X)
         if not isinstance(X, pd.DataFrame | dict) and table.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -401,7 +406,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
     ) -> NDArray[np.float64]:
         return self._curves(self._screen_and_warn(X), times, pick)
 
-    def _screen_and_warn(self, X: pd.DataFrame) -> "Screened":
+    def _screen_and_warn(self, X: pd.DataFrame) -> Screened:
         """An array has no room for a note, so what would be noted becomes a warning."""
         check_is_fitted(self)
         screened = self._screen(X)
@@ -409,12 +414,12 @@ class SurvivalEstimator(BaseEstimator, ABC):
             warnings.warn(f"{note} ({rows:,} of {len(screened.eligible):,} rows)", stacklevel=4)
         return screened
 
-    def _eligible(self, screened: "Screened") -> Records:
+    def _eligible(self, screened: Screened) -> Records:
         return self.columns_.encode(screened.columns).take(torch.tensor(screened.eligible))
 
     @torch.no_grad()
     def _curves(
-        self, screened: "Screened", times: ArrayLike, pick: Callable[[Tensor], Tensor]
+        self, screened: Screened, times: ArrayLike, pick: Callable[[Tensor], Tensor]
     ) -> NDArray[np.float64]:
         records, grid = self.columns_.encode(screened.columns), self._scaled(times)
         curves = np.empty((records.n_rows, len(grid)))

@@ -1,4 +1,4 @@
-"""The default head: a penalised regression, averaged with a committee of small networks."""
+"""Step 4 of the default: train a committee of networks, and average it with the regressions."""
 
 from functools import partial
 
@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 
 from .combining import combine
+from .committee import Committee, SideBySide
 from .constants import AT_THE_CEILING, ENOUGH_EVENTS, MIN_EVENTS, N_MEMBERS, SHARE_SD, USUAL_SHARE
-from .encoding import blurred_means
 from .hazards import Hazards
-from .heads import KnotHead
-from .knots import event_knots, time_spent
-from .networks import Committee, SideBySide
+from .heads import Head, KnotHead
+from .knots import time_spent
+from .network_heads import HEADS
 from .poisson import Chunk
-from .records import Folds, HeadRows, Records, chunks
-from .regression import Regression
-from .training import SurvivalNetwork, Trainer, initialise
+from .records import Folds, HeadRows, chunks
+from .regression import Regressions
+from .training import Trainer, initialise
 
 
 class Blend(KnotHead):
@@ -25,6 +25,7 @@ class Blend(KnotHead):
     data choose the committee's share too: next to none where the regression has missed nothing.
     """
 
+    needs_fixed_inputs = True  # it is not trained by gradient steps, so no encoder can be either
     share: Tensor
 
     def __init__(self, n_inputs: int, n_causes: int) -> None:
@@ -35,102 +36,94 @@ class Blend(KnotHead):
     def log_hazard(self, z: Tensor) -> Tensor:
         return self.hazards.log_hazard(z)
 
-    def fit(self, rows: HeadRows, groups: Tensor, learning: slice, trainer: Trainer) -> None:
-        """Fit to the inputs `rows.z`, which it centres in place, since they may fill memory.
 
-        The regression needs no held-out rows, so it uses all of those that are for `learning`.
-        """
-        centre = blurred_means(rows.z[learning].mean(0), len(rows.t[learning]))
-        rows.z.sub_(centre)
-        z, _, t, event = rows.take(learning)
-        self.knots, importance, freedom = event_knots(t, event), torch.zeros(self.n_inputs), 0.0
-        regressions = [Regression(self.n_inputs) for _ in range(self.n_causes)]
-        for cause, regression in enumerate(regressions, start=1):
-            spread, n_determined = regression.fit(z, groups, t, event == cause, self.knots)
-            importance, freedom = importance + spread, freedom + n_determined
-        committee = initialise(partial(Committee, self.n_inputs, self.n_causes), trainer.seed)
-        n_events = int((event > 0).sum())
-        if n_events >= MIN_EVENTS:
-            committee.attend(importance, [regression.fade for regression in regressions])
-            judges = rows.held_out.any(1).nonzero()[:, 0]
-            enough = judges[:: 1 + n_events // ENOUGH_EVENTS]
-            trainer.train(SideBySide(committee), rows, torch.arange(len(z)), enough, True)
-            optimism = freedom if len(z) == len(rows.z) else 0.0  # if it saw the judges
-            self._choose_share(regressions, committee.cpu(), rows, judges, optimism)
-        with torch.no_grad():
-            share, none = float(self.share), torch.zeros_like(centre)
-            self.hazards = combine(regressions, committee, share, none, self.knots)
-        self._set_ceiling_and_level(z, t, event)
-        self.hazards.centre = centre
-
-    @torch.no_grad()
-    def _choose_share(
-        self,
-        regressions: list[Regression],
-        committee: Committee,
-        rows: HeadRows,
-        judges: Tensor,
-        optimism: float,
-    ) -> None:
-        """Take one Newton step from the regression alone, on the likelihood of unseen rows.
-
-        Each row is predicted by the members that held it out. A regression that saw the rows fits
-        them too well by its degrees of freedom, as in Akaike's criterion: that is its `optimism`.
-        """
-        slope, curvature = optimism + USUAL_SHARE / SHARE_SD**2, 1 / SHARE_SD**2
-        for part in judges.split(2048):
-            z, held_out, t, event = rows.take(part)
-            members, weights = committee.each(z), held_out / held_out.sum(1, keepdim=True)
-            unseen, every = torch.einsum("mrci,rm->cri", members, weights), members.mean(0)
-            for cause, regression in enumerate(regressions):
-                log_hazard = regression(z)
-                _, expected, events = Chunk.of(
-                    z, t, event == cause + 1, self.knots, log_hazard.exp()
-                )
-                slope += float(((events - expected) * (unseen[cause] - log_hazard)).sum())
-                curvature += float((expected * (every[:, cause] - log_hazard) ** 2).sum())
-        self.share.fill_(slope / curvature).clamp_(0, 1)
-
-    def _set_ceiling_and_level(self, z: Tensor, t: Tensor, event: Tensor) -> None:
-        """Cap each cause's hazard, and shift it so that it expects as many events as there were.
-
-        Several extreme results add up to a hazard far above any that the cohort could show. So
-        nobody's is taken to be higher than that of its few highest.
-        """
-        hazards, levels, expected = self.hazards, [], []
-        for part in chunks(len(z), 2048):
-            relative = hazards.relative(hazards.terms(z[part]))
-            hazard = (hazards.baseline + relative).clamp(max=30).exp()
-            levels.append(relative.mean(2))
-            expected.append((hazard * time_spent(t[part], self.knots)[:, None]).sum(2))
-        level, few = torch.cat(levels), 1 + min(AT_THE_CEILING, len(z) // 40)
-        hazards.ceiling = (
-            10 * level.topk(few, dim=0).values[-1]
-        ).ceil() / 10  # so no patient's own
-        total = (torch.cat(expected) / (level - hazards.ceiling).relu().exp()).sum(0)
-        observed = event.bincount(minlength=self.n_causes + 1)[1:]
-        hazards.baseline += ((observed + 0.01) / (total + 0.01)).log()[:, None]
+ALL_HEADS: dict[str, type[Head]] = {"blend": Blend, **HEADS}
 
 
-def fit_head(
-    network: SurvivalNetwork,
-    z: Tensor,
-    groups: Tensor,
-    records: Records,
-    folds: Folds,
-    trainer: Trainer,
+def fit_blend(
+    blend: Head, regressions: Regressions, rows: HeadRows, folds: Folds, trainer: Trainer
 ) -> None:
-    """Fit any head to the inputs `z`, and the outcomes in `records`.
+    """Fit a `Blend` in place, given the regressions and the rows as those have centred them."""
+    assert isinstance(blend, Blend)
+    rows = rows._replace(held_out=_held_out_by_member(len(rows.z), folds))
+    learning = rows.take(folds.learning)
+    committee = initialise(partial(Committee, blend.n_inputs, blend.n_causes), trainer.seed)
 
-    Each member of a blend's committee holds out a fold, and its regression gives a penalty to each
-    of the `groups` of inputs. Any other head holds out the first fold.
-    """
-    n_members = N_MEMBERS if isinstance(network.head, Blend) else 0
-    held_out = torch.zeros(len(z), n_members, dtype=torch.bool)
-    for member in range(n_members):
+    n_events = int((learning.event > 0).sum())
+    if n_events >= MIN_EVENTS:  # otherwise the committee's share stays at zero
+        committee.scale_inputs(regressions.importance)
+        committee.use_early_shape([regression.fade for regression in regressions.by_cause])
+        training, validation = torch.arange(folds.n_learning), rows.held_out.any(1).nonzero()[:, 0]
+        for_stopping = validation[:: 1 + n_events // ENOUGH_EVENTS]
+        trainer.train(SideBySide(committee), rows, training, for_stopping, side_by_side=True)
+
+        regressions_saw_validation = folds.n_learning == len(rows.z)
+        optimism = regressions.degrees_of_freedom if regressions_saw_validation else 0.0
+        share = _stacking_weight(regressions, committee.cpu(), rows, validation, optimism)
+        blend.share.fill_(share).clamp_(0, 1)
+
+    blend.knots = regressions.knots.clone()
+    no_centre = torch.zeros_like(regressions.centre)  # the rows here are centred already
+    blend.hazards = combine(
+        regressions.by_cause, committee, float(blend.share), no_centre, blend.knots
+    )
+    _set_ceiling_and_level(blend.hazards, learning)
+    blend.hazards.centre = regressions.centre.clone()
+
+
+def _held_out_by_member(n_rows: int, folds: Folds) -> Tensor:
+    """Whether each member holds each row out, shape (rows, members). Each takes the next fold."""
+    held_out = torch.zeros(n_rows, N_MEMBERS, dtype=torch.bool)
+    for member in range(N_MEMBERS):
         held_out[folds.starting_at(member).held_out[0], member] = True
-    rows = HeadRows(z, held_out, records.t, records.event)
-    if isinstance(network.head, Blend):
-        network.head.fit(rows, groups, folds.learning, trainer)
-    else:
-        trainer.train(network, rows, folds.training(folds.held_out[0]), folds.held_out[0])
+    return held_out
+
+
+@torch.no_grad()
+def _stacking_weight(
+    regressions: Regressions,
+    committee: Committee,
+    rows: HeadRows,
+    validation: Tensor,
+    optimism: float,
+) -> float:
+    """The committee's share: one Newton step from none, on the validation rows' likelihood.
+
+    Each row is predicted by the members that held it out. A regression that saw the rows fits
+    them too well by its degrees of freedom, as in Akaike's criterion: that is its `optimism`.
+    """
+    slope, curvature = optimism + USUAL_SHARE / SHARE_SD**2, 1 / SHARE_SD**2
+    for part in validation.split(2048):
+        z, held_out, t, event = rows.take(part)
+        members, weights = committee.each(z), held_out / held_out.sum(1, keepdim=True)
+        out_of_fold, all_members = torch.einsum("mrci,rm->cri", members, weights), members.mean(0)
+        for cause, regression in enumerate(regressions.by_cause):
+            log_hazard, died = regression(z), event == cause + 1
+            _, expected, events = Chunk.of(z, t, died, regressions.knots, log_hazard.exp())
+            slope += float(((events - expected) * (out_of_fold[cause] - log_hazard)).sum())
+            curvature += float((expected * (all_members[:, cause] - log_hazard) ** 2).sum())
+    return slope / curvature
+
+
+def _set_ceiling_and_level(hazards: Hazards, rows: HeadRows) -> None:
+    """Cap each cause's hazard, and shift it so that it expects as many events as there were.
+
+    Several extreme results add up to a hazard far above any that the cohort could show. So each
+    patient's hazard is capped at about the highest in training, as one winsorises an outlier.
+    """
+    z, _, t, event = rows
+    scores, expected = [], []
+    for part in chunks(len(z), 2048):
+        relative = hazards.relative(hazards.terms(z[part]))
+        hazard = (hazards.baseline + relative).clamp(max=30).exp()
+        scores.append(relative.mean(2))
+        expected.append((hazard * time_spent(t[part], hazards.knots)[:, None]).sum(2))
+    risk_score = torch.cat(scores)  # (rows, causes)
+
+    rank = 1 + min(AT_THE_CEILING, len(z) // 40)
+    nearly_highest = risk_score.topk(rank, dim=0).values[-1]
+    hazards.ceiling = (10 * nearly_highest).ceil() / 10  # rounded, so that it is no patient's own
+
+    n_expected = (torch.cat(expected) / (risk_score - hazards.ceiling).relu().exp()).sum(0)
+    n_observed = event.bincount(minlength=len(hazards.baseline) + 1)[1:]
+    hazards.baseline += ((n_observed + 0.01) / (n_expected + 0.01)).log()[:, None]

@@ -53,7 +53,7 @@ CLEARLY_EARLY = 16  # the chi-squared for an early effect: chance gives it to on
 # Step 4, the networks. From the tuning runs, where dropout and wider layers did not help.
 N_MEMBERS, HIDDEN = 5, 32  # one network for each fold, so that every row is held out once
 MIN_EVENTS = 100  # with fewer, held-out rows cannot tell a network when to stop
-ENOUGH_EVENTS = 5000  # for the same purpose, so a larger cohort is judged on a sample
+ENOUGH_EVENTS = 5000  # for the same purpose, so a larger cohort is validated on a sample
 LASSO = 0.4  # on the first layer, which leaves each unit a few inputs, as a real interaction has
 INNER_RIDGE, OUTER_RIDGE = 2, 10  # keep the networks flat until the data ask for more
 LEAST_ATTENTION, ATTENTION = 0.2, 0.6  # an input's squared scale: this, plus this by importance
@@ -70,7 +70,7 @@ MAX_MISFIT = 0.004  # in log-likelihood per test result: as if each were off by 
 
 # Intervals. Tuned on scenario A, with seeds that the book does not report.
 N_DRAWS = 200  # of the errors, which fixes an interval's width to within about a tenth
-SHARE_ERROR = 0.25  # the SD of the networks' share, which stands for doubt about the model's form
+SHARE_ERROR = 0.25  # the SD of the networks' share, for uncertainty about the model's form
 
 # Updating. Tuned on SUPPORT's disease groups as sites, which the book does not report.
 #: The variances, before any local outcome is seen, of the change in the log baseline hazard, in

@@ -1,10 +1,11 @@
-"""MissCVAE, the recommended model. A fit takes four steps, each in files of its own.
+"""MissCVAE, the recommended model. `MissCVAE.fit` takes four steps, each in files of its own.
 
 1. Encode (encoding.py): standardise the values, and note which are missing.
-2. Factor model (factor.py, fitted in factor_em.py): learn from the predictors alone what the mask
-   and the observed values say of each patient's hidden state, and so of their missing values.
+2. Factor model (factor_em.py fits factor.py): learn from the predictors alone what the mask and
+   the observed values say of each patient's hidden state, and so of their missing values.
 3. Hazard regression (regression.py), with penalties that the data choose (evidence.py).
-4. Networks (networks.py) add what the regression missed, and blend.py weighs the two.
+4. Networks and their blend (blend.py): a committee of networks (committee.py) adds what the
+   regression missed, and gets a share of the log hazard.
 
 The result is one table of terms and effects (hazards.py), as that of a Cox model is.
 
@@ -15,7 +16,7 @@ import copy
 from collections.abc import Iterable
 from dataclasses import asdict
 from itertools import repeat
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -23,19 +24,20 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from .blend import Blend, fit_head
+from misscvae_lite.data.meaning import Meaning
+
+from . import adapting
+from .blend import ALL_HEADS, Blend, fit_blend
 from .factor import StagedFactors
-from .factor_em import count_factors, fit_factors
+from .factor_em import fit_factor_model
 from .hazards import Hazards
 from .heads import Head
 from .history import Adaptation
-from .latent import LatentModel, own_arguments
-from .records import Folds, Records, chunks
-from .regression import EMBEDDING, MASK, STEP, VALUE
-from .training import HeadOnly, Trainer, initialise, one_thread
-
-if TYPE_CHECKING:
-    from .paper import PaperMissCVAE
+from .latent import LatentModel
+from .paper import PaperMissCVAE
+from .records import HeadRows, Records, chunks
+from .regression import EMBEDDING, MASK, STEP, VALUE, fit_regressions
+from .training import HeadOnly, fit_network, initialise, one_thread
 
 
 class MissCVAE(LatentModel):
@@ -74,8 +76,8 @@ class MissCVAE(LatentModel):
     """
 
     kind = "misscvae"
+    _heads = ALL_HEADS
 
-    @own_arguments
     def __init__(
         self,
         *,
@@ -97,29 +99,52 @@ class MissCVAE(LatentModel):
         self.unskew = unskew
         self.random_state, self.device, self.verbose = random_state, device, verbose
 
-    @staticmethod
-    def paper(**changes: Any) -> "PaperMissCVAE":
-        """The model of Hong et al. With `mask_to_head=False` it is their second variant."""
-        from .paper import PaperMissCVAE
+    def fit(
+        self,
+        X: pd.DataFrame,
+        y: Any,
+        validation: Any = None,
+        meaning: Meaning | None = None,
+    ) -> Self:
+        # Step 1: encode.
+        records, folds, seed = self._check_and_encode(X, y, validation, meaning)
+        self._check_settings()
+        with self._fitting():
+            # Step 2: the factor model, whose output the later steps read as `rows.z`.
+            learning = records.take(folds.learning)
+            self.factors_ = fit_factor_model(learning, self.mask_dim, self.value_dim)
+            rows = self._head_rows(records)
 
+            if issubclass(self._head_class(), Blend):
+                # Step 3: a hazard regression for each cause.
+                regressions = fit_regressions(rows, folds.learning, self._groups(), self.n_causes_)
+                # Step 4: networks, and their blend with the regressions.
+                for network, own_folds, trainer in self._new_networks(folds, seed, by_default=1):
+                    fit_blend(network.head, regressions, rows, own_folds, trainer)
+            else:
+                # Any other head takes the place of steps 3 and 4.
+                for network, own_folds, trainer in self._new_networks(folds, seed):
+                    fit_network(network, rows, own_folds, trainer)
+
+            self.factors_.to(self.device).double()  # prediction is in double precision
+            self.adaptation_ = None
+        return self
+
+    @staticmethod
+    def paper(**changes: Any) -> PaperMissCVAE:
+        """The model of Hong et al. With `mask_to_head=False` it is their second variant."""
         return PaperMissCVAE(**changes)
 
-    def _prepare(self, records: Records) -> None:
-        """Step 2. No outcome is seen here, so a new site can repeat it without any."""
-        self.n_factors_ = count_factors(records, at_most=self.value_dim)
-        self.factors_ = initialise(self._build_factors, seed=0)
-        fit_factors(self.factors_, records)
+    @property
+    def n_factors_(self) -> int:
+        return self.factors_.value_vae.loadings.shape[1]
 
-    def _train(self, number: int, records: Records, folds: Folds, trainer: Trainer) -> None:
-        """Steps 3 and 4."""
+    def _head_rows(self, records: Records) -> HeadRows:
+        """Each row's `head_inputs`, with its outcome."""
         z = torch.empty(records.n_rows, len(self._groups()))
         for rows in chunks(records.n_rows, 4096):
             z[rows] = self.head_inputs(records.take(rows).to("cpu"))
-        fit_head(self.networks_[number], z, self._groups(), records, folds, trainer)
-
-    def _fit(self, records: Records, folds: Folds, seed: int) -> None:
-        super()._fit(records, folds, seed)
-        self.factors_.to(self.device).double()
+        return HeadRows.of(z, records)
 
     def head_inputs(self, batch: Records) -> Tensor:
         """z_x; the values, each missing one as its expectation; their steps; and the mask."""
@@ -139,10 +164,6 @@ class MissCVAE(LatentModel):
         if self.values_to_head:
             groups += [VALUE] * self.columns_.n_values + [STEP] * len(self.columns_.steps[0])
         return torch.tensor(groups + [MASK] * self.columns_.n_masks * self.mask_to_head)
-
-    def _build_factors(self) -> StagedFactors:
-        columns = self.columns_
-        return StagedFactors(columns.n_masks, columns.n_values, self.mask_dim, self.n_factors_)
 
     def _build(self) -> HeadOnly:
         return HeadOnly(self._head_class()(len(self._groups()), self.n_causes_))
@@ -166,10 +187,8 @@ class MissCVAE(LatentModel):
 
         It needs no outcomes. The copy's `adaptation_` says whether it changed, and why: it does
         not where testing habits are as in training, or where adapting would be unsafe. It cannot
-        mend a change in baseline risk, which needs outcomes and `update`.
+        correct a change in baseline risk, which needs outcomes and `update`.
         """
-        from . import adapting
-
         check_is_fitted(self)
         screened, model = self._screen(X), copy.copy(self)
         records = self._eligible(screened)
@@ -191,7 +210,8 @@ class MissCVAE(LatentModel):
         return description | {"factors": self.n_factors_, "adaptation": adaptation}, weights
 
     def _restore(self, description: dict[str, Any], weights: dict[str, Tensor]) -> None:
-        self.n_factors_, adaptation = description["factors"], description["adaptation"]
+        n_factors, adaptation = description["factors"], description["adaptation"]
         self.adaptation_ = Adaptation(**adaptation) if adaptation else None
-        self.factors_ = initialise(self._build_factors, seed=0)
+        sizes = self.columns_.n_masks, self.columns_.n_values, self.mask_dim, n_factors
+        self.factors_ = initialise(lambda: StagedFactors(*sizes), seed=0)
         super()._restore(description, weights)

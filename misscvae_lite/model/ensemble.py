@@ -1,7 +1,8 @@
 """An estimator made of one or more networks, whose curves are averaged."""
 
 from abc import abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import ClassVar
 
 import pandas as pd
 import torch
@@ -9,15 +10,16 @@ from torch import Tensor
 from tqdm import tqdm
 
 from .base import SurvivalEstimator
-from .blend import Blend
 from .heads import Head
+from .network_heads import HEADS
 from .records import Folds, Records
 from .training import RECIPES, SurvivalNetwork, Trainer, initialise
 
 
 class NetworkEstimator(SurvivalEstimator):
-    """Subclasses write `_build`. This trains each network beside a different validation fold."""
+    """Subclasses write `_build`, and train each network that `_new_networks` yields."""
 
+    _heads: ClassVar[dict[str, type[Head]]] = HEADS  # those that `head` may name
     head: str | type[Head]
     recipe: str
     n_networks: int | None
@@ -28,49 +30,43 @@ class NetworkEstimator(SurvivalEstimator):
     def _build(self) -> SurvivalNetwork:
         """A new, untrained network."""
 
-    def _train(self, number: int, records: Records, folds: Folds, trainer: Trainer) -> None:
-        """Fit one of `networks_` in place, whole, holding out the first fold."""
-        if isinstance(self.networks_[number].head, Blend):
-            raise ValueError(
-                "head='blend' needs inputs that hold still, and here the encoder trains with the "
-                "head. Use head='piecewise', or the class MissCVAE."
-            )
-        fold = folds.held_out[0]
-        trainer.train(self.networks_[number], records, folds.training(fold), fold)
-
     def _features(self, records: Records) -> Iterable[Tensor]:
         """What each network's head reads, to predict these rows."""
         batch = self._ready(records)
         return (network.features(batch) for network in self.networks_)
 
     def _head_class(self) -> type[Head]:
-        if self.head == "blend":
-            return Blend
-        from .network_heads import HEADS
-
-        head = HEADS.get(self.head) if isinstance(self.head, str) else self.head
+        head = self._heads.get(self.head) if isinstance(self.head, str) else self.head
         if not (isinstance(head, type) and issubclass(head, Head)):
             raise ValueError(
-                f"head must be one of {['blend', *HEADS]} or a subclass of Head: {self.head!r}."
+                f"head must be one of {list(self._heads)} or a subclass of Head: {self.head!r}."
             )
         return head
 
-    def _fit(self, records: Records, folds: Folds, seed: int) -> None:
+    def _check_settings(self) -> None:
         if self.recipe not in RECIPES:
             raise ValueError(f"recipe must be one of {list(RECIPES)}: {self.recipe!r}.")
         if self.n_networks is not None and self.n_networks < 1:
             raise ValueError("n_networks must be at least 1, or None to suit the cohort's size.")
         check_device(self.device)
+
+    def _new_networks(
+        self, folds: Folds, seed: int, by_default: int | None = None
+    ) -> Iterator[tuple[SurvivalNetwork, Folds, Trainer]]:
+        """Build `networks_`, and yield each to be trained in place, with its folds and its trainer.
+
+        Each network's folds start at a different one. Once the last is trained, this sets
+        `history_`. `by_default` is how many to build if `n_networks` is None.
+        """
         # Averaging removes more noise from a small cohort's networks, and costs less there.
-        usual = 5 if folds.n_learning < 20_000 else 2
-        n_networks = self.n_networks or (1 if self._head_class() is Blend else usual)
+        n_networks = self.n_networks or by_default or (5 if folds.n_learning < 20_000 else 2)
         self.networks_ = [initialise(self._build, seed + number) for number in range(n_networks)]
         rounds = []
         for number, network in enumerate(self.networks_):
             label = f"Network {number + 1} of {n_networks}"
             with tqdm(desc=label, unit=" rounds", disable=not self.verbose) as progress:
                 trainer = Trainer(RECIPES[self.recipe], seed + number, self.device, progress)
-                self._train(number, records, folds.starting_at(number), trainer)
+                yield network, folds.starting_at(number), trainer
             network.to(self.device).double().eval()
             rounds += [{"network": number + 1, **entry} for entry in trainer.history]
         self.history_ = pd.DataFrame(rounds, columns=["network", "round", "loss", "validation_nll"])

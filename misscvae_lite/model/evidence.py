@@ -21,47 +21,62 @@ SMALL_GAIN = 10  # in log-likelihood: after such a step, the second derivatives 
 class Prior:
     """A weight's variance is that of its group times the relevance of its input.
 
-    `groups` and `owners` give each weight's group and input. `guesses` is the total variance of
-    each group before any data are seen, and counts for as much as one well-determined weight.
+    `groups` and `relevance_index` say which group and which relevance each weight has.
+    `group_variances` is the total variance of each group before any data are seen, and counts for
+    as much as one well-determined weight.
     `n_determined` is how many weights the data determine: the fit's degrees of freedom.
     """
 
     def __init__(
-        self, groups: Tensor, owners: Tensor, guesses: Tensor, start: float = WIDE_START
+        self,
+        groups: Tensor,
+        relevance_index: Tensor,
+        group_variances: Tensor,
+        start: float = WIDE_START,
     ) -> None:
-        self.groups, self.owners = groups, owners
-        self.guess = guesses.double() / groups.bincount(minlength=len(guesses)).clamp(min=1)
-        self.of_group = self.guess * (start / guesses).clamp(min=1)
-        self.relevance = torch.ones(int(owners.max()) + 1).double()
+        self.groups, self.relevance_index = groups, relevance_index
+        self.initial = group_variances.double() / groups.bincount(
+            minlength=len(group_variances)
+        ).clamp(min=1)
+        self.of_group = self.initial * (start / group_variances).clamp(min=1)
+        self.relevance = torch.ones(int(relevance_index.max()) + 1).double()
         self.n_determined = 0.0
 
     def variances(self) -> Tensor:
-        return self.of_group[self.groups] * self.relevance[self.owners]
+        return self.of_group[self.groups] * self.relevance[self.relevance_index]
 
-    def update(self, weights: Tensor, uncertainty: Tensor) -> None:
+    def update(self, weights: Tensor, posterior_variances: Tensor) -> None:
         """A variance is the sum of squared weights over the number that the data determine."""
-        determined = 1 - uncertainty / self.variances()
+        determined = 1 - posterior_variances / self.variances()
         self.n_determined = float(determined.sum())
 
         def total(values: Tensor, index: Tensor, like: Tensor) -> Tensor:
             return torch.zeros_like(like).index_add(0, index, values)
 
-        squares = total(weights**2 / self.relevance[self.owners], self.groups, self.guess)
-        self.of_group = (self.guess + squares) / (1 + total(determined, self.groups, self.guess))
-        squares = total(weights**2 / self.of_group[self.groups], self.owners, self.relevance)
-        self.relevance = (TAILS + squares) / (TAILS + total(determined, self.owners, squares))
+        squares = total(
+            weights**2 / self.relevance[self.relevance_index], self.groups, self.initial
+        )
+        self.of_group = (self.initial + squares) / (
+            1 + total(determined, self.groups, self.initial)
+        )
+        squares = total(
+            weights**2 / self.of_group[self.groups], self.relevance_index, self.relevance
+        )
+        self.relevance = (TAILS + squares) / (
+            TAILS + total(determined, self.relevance_index, squares)
+        )
 
 
 class Posterior(NamedTuple):
     """Laplace's approximation: a normal distribution about the most probable weights."""
 
     weights: Tensor
-    root: Tensor  # the Cholesky factor of its precision
+    cholesky_factor: Tensor  # of its precision
 
     def errors(self) -> Tensor:
         """Draws of how far the true weights may lie from these, shape (draws, weights)."""
         noise = standard_draws(len(self.weights), unlike=self.weights)
-        return torch.linalg.solve_triangular(self.root, noise, upper=False, left=False)
+        return torch.linalg.solve_triangular(self.cholesky_factor, noise, upper=False, left=False)
 
 
 def standard_draws(size: int, unlike: Tensor) -> Tensor:
@@ -85,20 +100,23 @@ def maximise(
     for _ in range(MAX_STEPS):
         for _ in range(N_UPDATES):  # these are cheap, since they do not read the rows
             precision[:n] = 1 / prior.variances()
-            root = torch.linalg.cholesky(curvature + precision.diag())
-            covariance, slope = torch.cholesky_inverse(root), gradient - precision * weights
+            cholesky_factor = torch.linalg.cholesky(curvature + precision.diag())
+            covariance, slope = (
+                torch.cholesky_inverse(cholesky_factor),
+                gradient - precision * weights,
+            )
             step = covariance @ slope
             prior.update((weights + step)[:n], covariance.diag()[:n])
         gain = slope @ step / 2  # what is left to gain, in units of log-likelihood
         if gain < 1:
-            return Posterior(weights + step, root)
-        before, curved = value - precision @ weights**2 / 2, bool(gain > SMALL_GAIN)
+            return Posterior(weights + step, cholesky_factor)
+        before, with_hessian = value - precision @ weights**2 / 2, bool(gain > SMALL_GAIN)
         for _ in range(10):  # halve a step that overshoots
-            value, gradient, latest = likelihood(weights + step, curved)
+            value, gradient, latest = likelihood(weights + step, with_hessian)
             if value - precision @ (weights + step) ** 2 / 2 > before:
                 break
-            step, curved = step / 2, True
+            step, with_hessian = step / 2, True
         else:
             break
-        weights, curvature = weights + step, latest if curved else curvature
-    return Posterior(weights, root)
+        weights, curvature = weights + step, latest if with_hessian else curvature
+    return Posterior(weights, cholesky_factor)

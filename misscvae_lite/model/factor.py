@@ -51,18 +51,18 @@ class FactorVAE(nn.Module):
     def encode(self, x: Tensor, observed: Tensor, z_m: Tensor) -> Posterior:
         """Bayes' rule: each observed value adds to the prior's precision, and pulls on its mean."""
         prior_mean, prior_log_variance = self.prior(z_m).chunk(2, dim=1)
-        surprise, log_noise, w = x - self.decode(prior_mean), self.log_noise(), self.loadings
+        residual, log_noise, w = x - self.decode(prior_mean), self.log_noise(), self.loadings
         weight = observed / log_noise.exp()  # each value's precision; zero if missing
         from_values = torch.tensordot(weight, w[:, :, None] * w[:, None, :], dims=1)
         precision = (-prior_log_variance).exp().diag_embed() + from_values
-        pull = (weight * surprise) @ w
+        gradient = (weight * residual) @ w
         covariance = precision.inverse()
-        shift = (covariance * pull[:, None]).sum(2)
+        shift = (covariance * gradient[:, None]).sum(2)
 
         # The values' density if z_x were at its prior mean, and what letting it move changes.
-        at_mean = observed @ (math.log(2 * math.pi) + log_noise) + (weight * surprise**2).sum(1)
+        at_mean = observed @ (math.log(2 * math.pi) + log_noise) + (weight * residual**2).sum(1)
         log_evidence = -0.5 * at_mean + 0.5 * (
-            (pull * shift).sum(1) - precision.slogdet().logabsdet - prior_log_variance.sum(1)
+            (gradient * shift).sum(1) - precision.slogdet().logabsdet - prior_log_variance.sum(1)
         )
         return Posterior(prior_mean + shift, covariance, log_evidence)
 

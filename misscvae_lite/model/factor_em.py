@@ -8,6 +8,23 @@ from . import constants
 from .encoding import blurred_means
 from .factor import StagedFactors
 from .records import Records
+from .training import initialise
+
+
+def fit_factor_model(records: Records, mask_dim: int, max_factors: int) -> StagedFactors:
+    """Each sweep infers z_x for every row, then regresses the values on it, and it on the mask.
+
+    No outcome is seen here, so a new site can repeat this step without any.
+    """
+    n_masks, n_values = records.m.shape[1], records.x.shape[1]
+    n_factors = count_factors(records, at_most=max_factors)
+    model = initialise(lambda: StagedFactors(n_masks, n_values, mask_dim, n_factors), seed=0)
+    every = sample(records).to("cpu")
+    _start_from_components(model, every)
+    some = every.take(slice(max(constants.FIRST_ROWS, every.n_rows // 4)))
+    _sweep(model, some, constants.N_FIRST_SWEEPS)
+    _sweep(model, every, constants.N_LAST_SWEEPS)
+    return model
 
 
 def count_factors(records: Records, at_most: int) -> int:
@@ -18,25 +35,16 @@ def count_factors(records: Records, at_most: int) -> int:
     return max(1, min(at_most, int(standing_out.sum())))
 
 
-def fit_factors(model: StagedFactors, records: Records) -> None:
-    """Each sweep infers z_x for every row, then regresses the values on it, and it on the mask."""
-    every = sample(records).to("cpu")
-    _start_from_components(model, every)
-    some = every.take(slice(max(constants.FIRST_ROWS, every.n_rows // 4)))
-    _sweep(model, some, constants.N_FIRST_SWEEPS)
-    _sweep(model, every, constants.N_LAST_SWEEPS)
-
-
 def _sweep(model: StagedFactors, rows: Records, n_sweeps: int) -> None:
     m = rows.m - rows.m.mean(0)
     on_mask = ridge(m, penalty=constants.MASK_RIDGE + m.shape[1])
     for _sweep_number in range(n_sweeps):
         z, covariance, _ = model.posterior(rows)  # the E step; the rest is the M step
         z, slopes = z - z.mean(0), on_mask @ z
-        turn, variance = _uncorrelating_turn(z, covariance, m @ slopes)
-        _regress_values(model, model.unprompted(rows), z @ turn, covariance, turn)
-        learn_prompts(model, rows, z @ turn, on_mask)
-        model.set_prior(slopes @ turn, -model.usual_mask @ slopes @ turn, variance)
+        transform, variance = _decorrelating_transform(z, covariance, m @ slopes)
+        _regress_values(model, model.unprompted(rows), z @ transform, covariance, transform)
+        learn_prompts(model, rows, z @ transform, on_mask)
+        model.set_prior(slopes @ transform, -model.usual_mask @ slopes @ transform, variance)
 
 
 def _start_from_components(model: StagedFactors, rows: Records) -> None:
@@ -52,11 +60,13 @@ def _start_from_components(model: StagedFactors, rows: Records) -> None:
     model.prompts.bias.zero_()
 
 
-def _uncorrelating_turn(z: Tensor, covariance: Tensor, from_mask: Tensor) -> tuple[Tensor, Tensor]:
-    """Turn z_x so that its dimensions are uncorrelated, both overall and given the mask.
+def _decorrelating_transform(
+    z: Tensor, covariance: Tensor, from_mask: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Transform z_x so that its dimensions are uncorrelated, both overall and given the mask.
 
-    The prior has one variance per dimension and no covariances, so it fits only after this turn.
-    Return the matrix that makes it, and each dimension's variance given the mask.
+    The prior has one variance per dimension and no covariances, so it fits only afterwards.
+    Return the transform's matrix, and each dimension's variance given the mask.
     """
     overall = z.T @ z / len(z) + covariance.mean(0)
     given_mask = overall - from_mask.T @ (2 * z - from_mask) / len(z)
@@ -66,13 +76,13 @@ def _uncorrelating_turn(z: Tensor, covariance: Tensor, from_mask: Tensor) -> tup
 
 
 def _regress_values(
-    model: StagedFactors, rows: Records, z: Tensor, covariance: Tensor, turn: Tensor
+    model: StagedFactors, rows: Records, z: Tensor, covariance: Tensor, transform: Tensor
 ) -> None:
     """Each column's loadings, offset and noise, from the rows where it is observed."""
     vae, z = model.value_vae, functional.pad(z, (0, 1), value=1.0)  # the 1 is for the offset
     squares = torch.tensordot(rows.observed.T, z[:, :, None] * z[:, None], dims=1)
     uncertainty = torch.tensordot(rows.observed.T, covariance, dims=1)
-    squares[:, :-1, :-1] += turn.T @ uncertainty @ turn
+    squares[:, :-1, :-1] += transform.T @ uncertainty @ transform
     products = rows.x.T @ z
     penalty = constants.LOADING_RIDGE * torch.eye(z.shape[1])
     weights = torch.linalg.solve(squares + penalty, products)
@@ -97,8 +107,8 @@ def learn_prompts(model: StagedFactors, rows: Records, z: Tensor, on_mask: Tenso
     explained = effect.square().sum(0) / model.value_vae.log_noise().exp()
     by_chance = rows.m.shape[1]  # one unit for each slope
     share = constants.MIN_PROMPT + constants.PROMPT_STANDS_OUT * (explained / counts).median()
-    bar = by_chance + share * counts
-    kept = (1 - (bar / explained) ** constants.PROMPT_SHARPNESS).clamp(min=0)
+    threshold = by_chance + share * counts
+    kept = (1 - (threshold / explained) ** constants.PROMPT_SHARPNESS).clamp(min=0)
     model.prompts.weight.copy_(kept[:, None] * slopes)
     model.prompts.bias.copy_(-(usual * model.prompts.weight).sum(1))
 

@@ -14,18 +14,19 @@ from .knots import incidence_from_hazards
 class Hazards(nn.Module):
     """log h(t | z) = baseline(t) + the sum, over terms and shapes, of effect * term(z) * shape(t).
 
-    The terms are the inputs, then bends, then products of two bends. A bend takes an input or a
-    weighted sum of inputs, subtracts a knot, keeps the result within limits, and raises it to a
-    power. A hinge, a network's hidden unit and a piece of a cubic spline are each one bend.
+    The terms are the inputs, then basis functions, then products of two basis functions. A basis
+    function takes an input or a weighted sum of inputs, subtracts a knot, keeps the result within
+    limits, and raises it to a power. A hinge, a network's hidden unit and a piece of a cubic spline
+    are each one basis function. An export lists them in bends.csv.
     """
 
     knots: Tensor  # (intervals + 1): the times, in [0, 1], between which hazards are constant
     centre: Tensor  # (inputs): subtracted from the inputs first
     sums: Tensor  # (inputs, sums): the weights of each weighted sum
-    sources: Tensor  # (bends): each one's place among the inputs followed by the sums
-    limits: Tensor  # (3, bends): each one's knot, lower limit and upper limit
-    power: Tensor  # one number, for every bend
-    pairs: Tensor  # (2, products): the two bends of each
+    sources: Tensor  # (basis functions): each one's place among the inputs followed by the sums
+    limits: Tensor  # (3, basis functions): each one's knot, lower limit and upper limit
+    power: Tensor  # one number, for every basis function
+    pairs: Tensor  # (2, products): the two basis functions of each
     shapes: Tensor  # (shapes, intervals): how an effect may vary with time. The first is constant.
     effects: Tensor  # (causes, shapes, terms)
     baseline: Tensor  # (causes, intervals)
@@ -38,14 +39,19 @@ class Hazards(nn.Module):
         for name in Hazards.__annotations__:
             self.register_buffer(name, tables.get(name, torch.zeros(0)))
 
+    @property
+    def has_errors(self) -> bool:
+        """Whether there are draws of the errors. A model saved before release 0.3 has none."""
+        return len(self.effect_errors) > 0
+
     def terms(self, z: Tensor) -> Tensor:
         """Shape (rows, terms)."""
         inputs = (z - self.centre).T.contiguous()  # whole terms are picked far faster as rows
         sources = torch.cat([inputs, self.sums.T @ inputs]).index_select(0, self.sources)
         knot, low, high = self.limits[..., None]
-        bends = sources.sub_(knot).clamp_(low, high).pow_(int(self.power))
-        first, second = (bends.index_select(0, each) for each in self.pairs)
-        return torch.cat([inputs, bends, first * second]).T
+        basis = sources.sub_(knot).clamp_(low, high).pow_(int(self.power))
+        first, second = (basis.index_select(0, each) for each in self.pairs)
+        return torch.cat([inputs, basis, first * second]).T
 
     def relative(self, terms: Tensor) -> Tensor:
         """What the terms add to the log hazard, shape (rows, causes, intervals)."""

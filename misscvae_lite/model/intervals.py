@@ -11,13 +11,13 @@ from .recalibration import recalibrate
 
 def interval(
     hazards: Hazards,
-    line: list[float] | None,
+    recalibration: list[float] | None,
     z: Tensor,
     times: Tensor,
     cause_index: int,
     level: float,
 ) -> Tensor:
-    """The lower and upper limits, shape (2, rows, times). `line` is any recalibration.
+    """The lower and upper limits, shape (2, rows, times), after any `recalibration`.
 
     Each draw of the errors gives another curve. Their spread is taken on the complementary log-log
     scale, where it is close to normal, and laid on each side of the prediction.
@@ -26,7 +26,7 @@ def interval(
     drawn = torch.cat([log_hazard, log_hazard + hazards.errors(z)], dim=1).clamp(-30, 30)
     to_the_end = torch.cat([times, times.new_ones(1)]).to(z)
     risks = incidence_from_hazards(drawn.flatten(0, 1).exp(), hazards.knots, to_the_end)
-    risks = recalibrate(risks, *line) if line else risks
+    risks = recalibrate(risks, *recalibration) if recalibration else risks
     scores = log_log(risks[:, cause_index, :-1]).unflatten(0, (len(z), -1))
     margin = ndtri((1 + level) / 2) * scores[:, 1:].std(1)
     return from_log_log(torch.stack([scores[:, 0] - margin, scores[:, 0] + margin]))

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from .factor import FactorModel
 from .heads import Head
-from .latent import LatentModel, own_arguments
+from .latent import EndToEndModel
 from .records import Records
 from .training import SurvivalNetwork
 
@@ -43,7 +43,7 @@ class JointNetwork(SurvivalNetwork):
         return self.join(batch, *self.factors.embed(batch))
 
 
-class JointMissCVAE(LatentModel):
+class JointMissCVAE(EndToEndModel):
     """The exact encoder of `MissCVAE`, but trained with the head, so that outcomes shape z_x.
 
     It is slower than `MissCVAE`, and cannot adapt to a new site. It takes the same arguments, but
@@ -56,7 +56,6 @@ class JointMissCVAE(LatentModel):
     networks_: list[JointNetwork]  # type: ignore[assignment]
     kind = "misscvae_joint"
 
-    @own_arguments
     def __init__(
         self,
         *,

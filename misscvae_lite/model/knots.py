@@ -52,18 +52,19 @@ def _moved_to_jumps(knots: Tensor, t: Tensor, event_times: Tensor, places: Tenso
         n = events[end] - events[start]
         return np.where(n >= FEWEST, xlogy(n, n / (exposure[end] - exposure[start] + 1e-9)), -1e9)
 
-    at, which = np.unique(np.searchsorted(points, knots.numpy()), return_inverse=True)
-    for k in range(1, len(at) - 1):
-        choices = np.arange(at[k - 1] + 1, at[k + 1])
-        fits = fit(at[k - 1], choices) + fit(choices, at[k + 1])
-        now, n_events = fits[choices == at[k]][0], events[at[k + 1]] - events[at[k - 1]]
+    index, inverse = np.unique(np.searchsorted(points, knots.numpy()), return_inverse=True)
+    for k in range(1, len(index) - 1):
+        choices = np.arange(index[k - 1] + 1, index[k + 1])
+        fits = fit(index[k - 1], choices) + fit(choices, index[k + 1])
+        now = fits[choices == index[k]][0]
+        n_events = events[index[k + 1]] - events[index[k - 1]]
         if now > -1e8 and fits.max() - now > CLEAR_JUMP + JUMP_PER_EVENT * n_events:
-            at[k] = choices[fits.argmax()]
-    return torch.tensor(points[at[which]])
+            index[k] = choices[fits.argmax()]
+    return torch.tensor(points[index[inverse]])
 
 
 def time_shapes() -> Tensor:
-    """A level, a trend and a bow over the intervals, shape (3, intervals)."""
+    """A level, a trend and a U shape over the intervals, shape (3, intervals)."""
     position = (torch.arange(N_INTERVALS) + 0.5) / N_INTERVALS
     return (torch.arange(3)[:, None] * math.pi * position).cos()
 
@@ -87,9 +88,9 @@ def crude_rates(t: Tensor, died: Tensor, knots: Tensor, weight: Tensor | float =
     )
     overall = (events.sum() + 0.01) / (at_risk.sum() + 1e-6)
     nudged = (events + 0.5) / (at_risk + 0.5 / overall)
-    # A pile of events in a moment has so little time at risk that the nudge would erase it.
-    is_pile = (events >= FEWEST) & (at_risk > 0) & (at_risk < 0.5 / overall)
-    return torch.where(is_pile, events / at_risk, nudged)
+    # A spike of events in a moment has so little time at risk that the nudge would erase it.
+    is_spike = (events >= FEWEST) & (at_risk > 0) & (at_risk < 0.5 / overall)
+    return torch.where(is_spike, events / at_risk, nudged)
 
 
 def time_spent(t: Tensor, knots: Tensor) -> Tensor:

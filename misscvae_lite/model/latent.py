@@ -1,12 +1,9 @@
 """What the three MissCVAE models share: two embeddings, and the way that they are saved."""
 
 import copy
-import inspect
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Iterable
-from functools import wraps
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,16 +11,17 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from . import saving
 from .ensemble import NetworkEstimator, check_device
 from .heads import Head
 from .history import Adaptation
 from .records import Folds, Records, chunks
-from .training import initialise
+from .training import fit_network, initialise
 
 CANNOT = (
     "This model cannot adapt, because outcomes shaped its encoder. Only the class MissCVAE can."
 )
-Init = TypeVar("Init", bound=Callable[..., None])
+_CLASSES: dict[str, type["LatentModel"]] = {}  # by their `kind`
 
 
 class LatentModel(NetworkEstimator):
@@ -33,20 +31,21 @@ class LatentModel(NetworkEstimator):
     value_dim: int
     adaptation_: Adaptation | None = None
 
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Note the first class of each kind, so that `load` can find it without importing it."""
+        super().__init_subclass__(**options)
+        if cls.kind:
+            _CLASSES.setdefault(cls.kind, cls)
+
     @abstractmethod
     def _embed(self, batch: Records) -> tuple[Tensor, Tensor]:
         """The posterior means of z_m and z_x."""
 
-    def _fit(self, records: Records, folds: Folds, seed: int) -> None:
+    def _check_settings(self) -> None:
         for name, value in self.get_params().items():
             if (name.endswith("_dim") and value < 1) or (name.endswith("_weight") and value < 0):
                 raise ValueError(f"{name} cannot be {value}: no size is 0, and no weight negative.")
-        self.adaptation_ = None
-        self._prepare(records.take(folds.learning))
-        super()._fit(records, folds, seed)
-
-    def _prepare(self, records: Records) -> None:
-        """Optional: learn from the predictors before any network is trained."""
+        super()._check_settings()
 
     @torch.no_grad()
     def embed(self, X: pd.DataFrame) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -61,12 +60,6 @@ class LatentModel(NetworkEstimator):
             z_m[rows], z_x[rows, : of_values.shape[1]] = of_mask.cpu(), of_values.cpu()
         return z_m, z_x
 
-    def adapt(self, X: pd.DataFrame) -> Self:
-        """An unchanged copy, whose `adaptation_` says that only `MissCVAE` can adapt."""
-        model = copy.copy(self)
-        model.adaptation_ = Adaptation(False, CANNOT, self._encode(X).n_rows)
-        return model
-
     @classmethod
     def load(
         cls, folder: str | os.PathLike[str], device: str = "cpu", head: type[Head] | None = None
@@ -75,8 +68,6 @@ class LatentModel(NetworkEstimator):
 
         A folder holds no code, so pass a custom head's class as `head`.
         """
-        from . import saving
-
         check_device(device)
         saved, options = saving.read(folder), dict[str, Any](device=device)
         if isinstance(custom := saved.description.get("settings", {}).get("head"), dict):
@@ -103,35 +94,31 @@ class LatentModel(NetworkEstimator):
         modules.load_state_dict(weights)
         modules.to(self.device).eval()
 
-    def set_params(self, **params: Any) -> Self:
-        _refuse_other_models_arguments(type(self), params)
-        return super().set_params(**params)
+
+class EndToEndModel(LatentModel):
+    """A model whose encoder and head are one network, trained on one loss."""
+
+    def _fit(self, records: Records, folds: Folds, seed: int) -> None:
+        self._check_settings()
+        self.adaptation_ = None
+        for network, own_folds, trainer in self._new_networks(folds, seed):
+            fit_network(network, records, own_folds, trainer)
+
+    def _check_settings(self) -> None:
+        super()._check_settings()
+        if self.head == "blend" or getattr(self.head, "needs_fixed_inputs", False):
+            raise ValueError(
+                "head='blend' needs inputs that hold still, and here the encoder trains with the "
+                "head. Use head='piecewise', or the class MissCVAE."
+            )
+
+    def adapt(self, X: pd.DataFrame) -> Self:
+        """An unchanged copy, whose `adaptation_` says that only `MissCVAE` can adapt."""
+        model = copy.copy(self)
+        model.adaptation_ = Adaptation(False, CANNOT, self._encode(X).n_rows)
+        return model
 
 
 def model_classes() -> list[type[LatentModel]]:
-    from . import JointMissCVAE, MissCVAE, PaperMissCVAE
-
-    return [MissCVAE, PaperMissCVAE, JointMissCVAE]
-
-
-def own_arguments(init: Init) -> Init:
-    """Make a constructor say which class takes an argument that it does not."""
-
-    @wraps(init)
-    def checked(self: LatentModel, **arguments: Any) -> None:
-        _refuse_other_models_arguments(type(self), arguments)
-        init(self, **arguments)
-
-    return cast(Init, checked)
-
-
-def _refuse_other_models_arguments(cls: type[LatentModel], names: Iterable[str]) -> None:
-    for name in set(names) - set(inspect.signature(cls).parameters):
-        models = model_classes()
-        owners = [other.__name__ for other in models if name in inspect.signature(other).parameters]
-        if name == "encoder":
-            raise TypeError("The class sets the encoder: learned in PaperMissCVAE, and else exact.")
-        if owners and cls in models:
-            raise TypeError(
-                f"{cls.__name__} has no argument {name!r}. It belongs to {' and '.join(owners)}."
-            )
+    """`MissCVAE`, `PaperMissCVAE` and `JointMissCVAE`, all of which this package imports."""
+    return list(_CLASSES.values())

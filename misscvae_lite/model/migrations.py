@@ -11,7 +11,7 @@ from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.profile import Summary
 
 from .combining import combine
-from .networks import Committee
+from .committee import Committee
 from .regression import Regression
 from .training import initialise
 

@@ -76,7 +76,7 @@ class PiecewiseHazard(KnotHead):
 
     def __init__(self, n_inputs: int, n_causes: int, hidden: int = 32) -> None:
         super().__init__(n_inputs, n_causes)
-        self.register_buffer("shapes", time_shapes())  # how the network bends the hazard over time
+        self.register_buffer("shapes", time_shapes())  # how the network's effect varies with time
         self.baseline = nn.Parameter(torch.zeros(n_causes, N_INTERVALS))
         self.beta = nn.Parameter(torch.zeros(n_inputs, n_causes))
         self.gamma = nn.Parameter(torch.zeros(2 * n_inputs, n_causes))
@@ -92,8 +92,8 @@ class PiecewiseHazard(KnotHead):
         """Shape (rows, causes, intervals)."""
         tails = (torch.cat([z, -z], dim=1) - 0.75).relu()
         proportional = (z @ self.beta + tails @ self.gamma)[..., None]
-        bends = (self.inner(z).relu() @ self.outer).unflatten(1, (self.n_causes, -1))
-        return (self.baseline + proportional + bends @ self.shapes).clamp(-30, 30)
+        varying = (self.inner(z).relu() @ self.outer).unflatten(1, (self.n_causes, -1))
+        return (self.baseline + proportional + varying @ self.shapes).clamp(-30, 30)
 
     def penalty(self, n_events: int) -> Tensor:
         """Normal priors, which fade as rows are added, and a lasso that keeps pace with noise."""

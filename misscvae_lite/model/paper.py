@@ -21,7 +21,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .heads import Head
-from .latent import LatentModel, own_arguments
+from .latent import EndToEndModel
 from .records import Records
 from .training import SurvivalNetwork
 
@@ -177,7 +177,7 @@ class PaperNetwork(SurvivalNetwork):
         return self.join(*self.embed(batch))
 
 
-class PaperMissCVAE(LatentModel):
+class PaperMissCVAE(EndToEndModel):
     """The model of Hong et al. It fits and predicts as `MissCVAE` does.
 
     Args:
@@ -199,7 +199,6 @@ class PaperMissCVAE(LatentModel):
     networks_: list[PaperNetwork]  # type: ignore[assignment]
     kind = "misscvae_paper"
 
-    @own_arguments
     def __init__(
         self,
         *,

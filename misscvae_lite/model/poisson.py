@@ -37,8 +37,8 @@ class Poisson:
     terms: Callable[[Tensor], list[Tensor]]
     shapes: Tensor
 
-    def __call__(self, weights: Tensor, curved: bool = True) -> tuple[Tensor, Tensor, Tensor]:
-        """The log-likelihood, its gradient and, if `curved`, its negative second derivatives."""
+    def __call__(self, weights: Tensor, with_hessian: bool = True) -> tuple[Tensor, Tensor, Tensor]:
+        """The log-likelihood, its gradient and, if asked, its negative second derivatives."""
         value, gradient = weights.new_zeros(()), torch.zeros_like(weights)
         curvature = torch.zeros(len(weights), len(weights))
         for z, before, events in self.rows:
@@ -47,11 +47,11 @@ class Poisson:
             sums = torch.stack([block @ w for block, w in zip(blocks, own, strict=True)], dim=1)
             log_ratio = torch.addmm(baseline, sums, self.shapes).clamp_(max=30)
             expected = before * log_ratio.exp()
-            surprise = events - expected
+            residual = events - expected
             value += (events * log_ratio - expected).sum(dtype=torch.float64)
-            slopes = [s @ block for s, block in zip(self.shapes @ surprise.T, blocks, strict=True)]
-            gradient += torch.cat([*slopes, surprise.sum(0)])
-            if curved:
+            slopes = [r @ block for r, block in zip(self.shapes @ residual.T, blocks, strict=True)]
+            gradient += torch.cat([*slopes, residual.sum(0)])
+            if with_hessian:
                 curvature += self._curvature(blocks, expected)
         return value, gradient, (curvature.triu() + curvature.triu(1).T).double()
 

@@ -40,6 +40,11 @@ class HeadRows(NamedTuple):
     t: Tensor
     event: Tensor
 
+    @classmethod
+    def of(cls, z: Tensor, records: Records) -> Self:
+        """These inputs, with the outcomes of the records."""
+        return cls(z, torch.zeros(len(z), 0, dtype=torch.bool), records.t, records.event)
+
     def take(self, rows: Tensor | slice) -> "HeadRows":
         return HeadRows(*(_take(field, rows) for field in self))
 

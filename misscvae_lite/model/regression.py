@@ -1,19 +1,81 @@
 """Step 3 of the default: one cause's log hazard, from inputs, their curves, products and trends."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from . import constants
 from .constants import GROUP_VARIANCES, HINGES, N_LEADING, N_PAIRED, PAIR_LIMIT
+from .encoding import blurred_means
 from .evidence import Posterior, Prior, maximise
-from .knots import N_INTERVALS, crude_rates, early_shapes, time_shapes
+from .knots import N_INTERVALS, crude_rates, early_shapes, event_knots, time_shapes
 from .poisson import Chunk, Poisson
-from .records import chunks
+from .records import HeadRows, chunks
 
 #: The groups of weights that share a penalty. Each input belongs to one of the first four.
 VALUE, EMBEDDING, MASK, STEP, CURVE, PRODUCT, SEVERITY, TREND, EARLY = range(9)
-GUESSES = torch.tensor(list(GROUP_VARIANCES.values()))  # which are in the same order
+PRIOR_VARIANCES = torch.tensor(list(GROUP_VARIANCES.values()))  # which are in the same order
+
+#: The side (1 above the mean, -1 below) and the knot of each hinge that a leading input has.
+SIDES_AND_KNOTS = [(side, knot) for knot in HINGES for side in (1, -1)]
+#: For each product, the places of its two factors among the paired inputs.
+FIRST_FACTOR, SECOND_FACTOR = torch.triu_indices(N_PAIRED, N_PAIRED)
+
+
+class Regressions(NamedTuple):
+    """What step 3 hands to step 4."""
+
+    by_cause: list["Regression"]
+    centre: Tensor  # (inputs): what was subtracted from each
+    knots: Tensor  # the times between which hazards are constant
+    importance: Tensor  # (inputs): the SD of each one's linear effect, summed over the causes
+    degrees_of_freedom: float
+
+
+def fit_regressions(rows: HeadRows, learning: slice, groups: Tensor, n_causes: int) -> Regressions:
+    """Fit each cause's hazard to `rows.z`, which this centres in place, since it may fill memory.
+
+    The inputs in each of the `groups` share a penalty. Choosing it needs no validation rows, so the
+    regressions use all of the rows that are for `learning`.
+    """
+    z, _, t, event = rows.take(learning)
+    centre = blurred_means(z.mean(0), len(z))
+    rows.z.sub_(centre)  # and so `z`, which is a view of it
+    knots = event_knots(t, event)
+    by_cause = [Regression(len(groups)) for _ in range(n_causes)]
+    importance, degrees_of_freedom = torch.zeros(len(groups)), 0.0
+    for cause, regression in enumerate(by_cause, start=1):
+        own_importance, own_degrees = regression.fit(z, groups, t, event == cause, knots)
+        importance += own_importance
+        degrees_of_freedom += own_degrees
+    return Regressions(by_cause, centre, knots, importance, degrees_of_freedom)
+
+
+class Design(NamedTuple):
+    """Which of a regression's possible terms are fitted.
+
+    Results far from the mean tend to be bad signs, whichever test they are of. So besides its own
+    weight, each value's hinge has one that all share at that knot, as in a severity score.
+    """
+
+    hinges: Tensor  # (hinges): whether each is in use
+    products: Tensor  # (products): whether each is in use
+    used: Tensor  # the places, among all the terms, of the inputs and of those hinges and products
+    severity: Tensor  # (terms, knots): each term's part in the severity score at each knot
+    early: Tensor  # the inputs that have an early effect
+
+
+class Coefficients(NamedTuple):
+    """A regression's estimates in the first row, and a draw of their errors in each later row."""
+
+    inputs: Tensor
+    hinges: Tensor
+    products: Tensor
+    trends: Tensor
+    early: Tensor
+    baseline: Tensor
 
 
 class Regression(nn.Module):
@@ -24,13 +86,13 @@ class Regression(nn.Module):
     input that the linear fit clearly misjudges at first gets an early effect, which soon fades.
     """
 
-    leading: Tensor
-    paired: Tensor
-    weights: Tensor
-    trends: Tensor
-    early: Tensor
-    fade: Tensor
-    baseline: Tensor
+    leading: Tensor  # the most important inputs, in order
+    paired: Tensor  # (inputs, paired): the weighted sums of inputs that may act in pairs
+    weights: Tensor  # (terms): the effects that are constant in time
+    trends: Tensor  # (leading)
+    early: Tensor  # (inputs)
+    fade: Tensor  # (intervals): the shape of an early effect
+    baseline: Tensor  # (intervals)
 
     def __init__(self, n_inputs: int) -> None:
         super().__init__()
@@ -50,9 +112,24 @@ class Regression(nn.Module):
         inputs = z.T.contiguous()  # whole terms are picked and joined far faster as rows
         leading = inputs.index_select(0, self.leading)
         paired = (self.paired.T @ inputs).clamp_(-PAIR_LIMIT, PAIR_LIMIT)
-        hinges = [(side * leading - at).relu_() for at in HINGES for side in (1, -1)]
-        products = [paired[k] * paired[k:] for k in range(N_PAIRED)]
+        hinges = [(side * leading - knot).relu_() for side, knot in SIDES_AND_KNOTS]
+        products = [paired[k] * paired[k:] for k in range(N_PAIRED)]  # as in FIRST_FACTOR
         return torch.cat([inputs, *hinges, *products]).T
+
+    def hinge_inputs(self) -> Tensor:
+        """The input of each hinge, in the order of `terms`."""
+        return self.leading.repeat(len(SIDES_AND_KNOTS))
+
+    def coefficients(self) -> Coefficients:
+        estimates = torch.cat([self.weights, self.trends, self.early, self.baseline])
+        table = torch.cat([estimates[None], self.errors.to(estimates)])
+        n_inputs, n_hinges, n_products = (
+            len(self.early),
+            len(self.hinge_inputs()),
+            len(FIRST_FACTOR),
+        )
+        sizes = [n_inputs, n_hinges, n_products, len(self.trends), n_inputs, N_INTERVALS]
+        return Coefficients(*table.split(sizes, dim=1))
 
     def shapes(self) -> Tensor:
         """How the effects of `weights`, `trends` and `early` vary over the intervals."""
@@ -66,97 +143,125 @@ class Regression(nn.Module):
     def fit(
         self, z: Tensor, input_groups: Tensor, t: Tensor, died: Tensor, knots: Tensor
     ) -> tuple[Tensor, float]:
-        """Fit to centred inputs. Return the spread of each one's effect, and the freedom used."""
+        """Fit to centred inputs. Return each one's importance, and the degrees of freedom used."""
         rates, n_inputs = crude_rates(t, died, knots), z.shape[1]
-        rows = [Chunk.of(z[at], t[at], died[at], knots, rates) for at in chunks(len(z), 2048)]
+        rows = [Chunk.of(z[i], t[i], died[i], knots, rates) for i in chunks(len(z), 2048)]
+
+        # A linear fit, with proportional hazards, chooses the terms.
         linear = Poisson(rows, lambda part: [part], self.shapes()[:1])
-        prior = Prior(input_groups, torch.arange(n_inputs), GUESSES)
+        prior = Prior(input_groups, torch.arange(n_inputs), PRIOR_VARIANCES)
         fitted = maximise(linear, prior, torch.zeros(n_inputs + N_INTERVALS).double())
         beta, baseline = fitted.weights.float().split([n_inputs, N_INTERVALS])
         importance = beta.abs() * z.std(0)
-        ranked = importance * (input_groups != STEP)
-        self._choose_terms(ranked, beta / (z @ beta).std().clamp(min=0.1), int(died.sum()))
-        early = self._choose_early(rows, beta, baseline)
+        risk_score = beta / (z @ beta).std().clamp(min=0.1)  # the weights that give it an SD of 1
+        self._choose_terms(importance * (input_groups != STEP), risk_score, int(died.sum()))
+        design = self._design(z, input_groups, self._choose_early(rows, beta, baseline))
 
-        used, shared, prior = self._prior(z, input_groups, early)
-
-        def terms(part: Tensor) -> list[Tensor]:
-            each = self.terms(part).T  # which begin with the inputs
-            lasting = torch.cat([each.index_select(0, used), shared.T @ each])
-            return [lasting.T, each.index_select(0, self.leading).T, each[early].T]
-
+        # The full fit starts from the linear one.
+        full = Poisson(rows, lambda part: self._blocks(part, design), self.shapes())
+        prior = self._prior(design, input_groups)
         start = torch.cat([beta, torch.zeros(len(prior.groups) - n_inputs), baseline]).double()
-        fitted = maximise(Poisson(rows, terms, self.shapes()), prior, start)
-        self._keep(fitted, used, shared, early)
+        self._store(maximise(full, prior, start), design)
         self.baseline += rates.log()
         return importance, prior.n_determined
 
-    def _choose_terms(self, importance: Tensor, score: Tensor, n_events: int) -> None:
+    def _choose_terms(self, importance: Tensor, risk_score: Tensor, n_events: int) -> None:
+        """Set `leading`, and pair the risk score and as many of those as the events allow."""
         self.leading = importance.argsort(descending=True, stable=True)[:N_LEADING].clone()
-        alone = functional.one_hot(self.leading, len(importance)).T
-        n_paired = min(N_PAIRED, n_events // constants.EVENTS_PER_PAIRED, 1 + len(self.leading))
-        self.paired[:, :n_paired] = torch.cat([score[:, None], alone], dim=1)[:, :n_paired]
+        single_inputs = functional.one_hot(self.leading, len(importance)).T
+        candidates = torch.cat([risk_score[:, None], single_inputs], dim=1)
+        n_paired = min(N_PAIRED, n_events // constants.EVENTS_PER_PAIRED, candidates.shape[1])
+        self.paired[:, :n_paired] = candidates[:, :n_paired]
 
     def _choose_early(self, rows: list[Chunk], beta: Tensor, baseline: Tensor) -> Tensor:
         """Set `fade` to the shape that some input most needs, and return the inputs that need it.
 
         This is a score test of each input under each shape, as in a test of proportional hazards.
         """
-        surprise, mean, square = torch.zeros(3, len(beta), N_INTERVALS)
+        # For each input and interval: the score, and two sums over the events that are expected.
+        score, total, total_square = torch.zeros(3, len(beta), N_INTERVALS)
         for z, crude, events in rows:
             expected = crude * (baseline + (z @ beta)[:, None]).clamp(max=30).exp()
-            surprise += z.T @ (events - expected)
-            mean, square = mean + z.T @ expected, square + z.square().T @ expected
+            score += z.T @ (events - expected)
+            total += z.T @ expected
+            total_square += z.square().T @ expected
         n_events = sum(chunk.events.sum(0) for chunk in rows) + 1e-6
-        variance, shapes = (square - mean**2 / n_events).clamp(min=0), early_shapes()
+        information, shapes = (total_square - total**2 / n_events).clamp(min=0), early_shapes()
         # The part of each shape that the input's constant effect does not already cover.
-        covered = (variance @ shapes.T) ** 2 / (variance.sum(1, keepdim=True) + 1e-6)
-        left = variance @ shapes.square().T - covered
-        chi_squared = (surprise @ shapes.T) ** 2 / (left + 1)
+        covered = (information @ shapes.T) ** 2 / (information.sum(1, keepdim=True) + 1e-6)
+        remaining = information @ shapes.square().T - covered
+        chi_squared = (score @ shapes.T) ** 2 / (remaining + 1)  # (inputs, shapes)
         best = chi_squared.amax(0).argmax()
         early = (chi_squared[:, best] > constants.CLEARLY_EARLY).nonzero()[:, 0]
         self.fade = shapes[best] * (len(early) > 0)
         return early
 
-    def _prior(self, z: Tensor, groups: Tensor, early: Tensor) -> tuple[Tensor, Tensor, Prior]:
-        """The terms in use, the hinges that share a weight, and the prior of all the weights.
+    def _design(self, z: Tensor, groups: Tensor, early: Tensor) -> Design:
+        """Use every input, the hinges of those that can curve, and the products of those paired."""
+        inputs = torch.ones(len(groups), dtype=torch.bool)
+        hinges = ~two_valued(z)[self.hinge_inputs()]
+        is_paired = self.paired.any(0)
+        products = is_paired[FIRST_FACTOR] & is_paired[SECOND_FACTOR]
+        used = torch.cat([inputs, hinges, products]).nonzero()[:, 0]
 
-        An input's curve and trend share its relevance. Each product and early effect has its own.
-        Results far from the mean tend to be bad signs, whichever test they are of. So besides its
-        own weight, each value's hinge has one that all share, as in a severity score.
-        """
-        n_inputs, n_hinges = len(groups), 2 * len(HINGES)
-        curves = (~two_valued(z)[self.leading]).repeat(n_hinges)
-        in_pairs = self.paired.any(0)
-        products = torch.cat([in_pairs[k:] for k in range(N_PAIRED)])
-        used = torch.cat([torch.ones(n_inputs).bool(), curves, products]).nonzero()[:, 0]
-        of_values = curves * (groups[self.leading] == VALUE).repeat(n_hinges)
-        shared = torch.block_diag(*of_values.float().view(len(HINGES), -1, 1))
-        shared = functional.pad(
-            shared / of_values.sum().clamp(min=1).sqrt(), (0, 0, n_inputs, len(products))
+        in_severity = hinges & (groups[self.hinge_inputs()] == VALUE)
+        hinge_knots = torch.tensor([knot for _, knot in SIDES_AND_KNOTS])
+        hinge_knots = hinge_knots.repeat_interleave(len(self.leading))
+        in_score = in_severity[:, None] & (hinge_knots[:, None] == torch.tensor(HINGES))
+        severity = torch.cat(
+            [
+                torch.zeros(len(inputs), len(HINGES)),
+                in_score / in_severity.sum().clamp(min=1).sqrt(),
+                torch.zeros(len(products), len(HINGES)),
+            ]
         )
-        parts: list[tuple[Tensor | int, Tensor]] = [
-            (groups, torch.arange(n_inputs)),
-            (CURVE, self.leading.repeat(n_hinges)[curves]),
-            (PRODUCT, n_inputs + products.nonzero()[:, 0]),
-            (SEVERITY, torch.full([len(HINGES)], n_inputs + len(products))),
-            (TREND, self.leading),
-            (EARLY, n_inputs + len(products) + 1 + early),
-        ]
-        of_weights = torch.cat([group + torch.zeros_like(owners) for group, owners in parts])
-        return used, shared, Prior(of_weights, torch.cat([own for _, own in parts]), GUESSES)
+        return Design(hinges, products, used, severity, early)
 
-    def _keep(self, fitted: Posterior, used: Tensor, shared: Tensor, early: Tensor) -> None:
+    def _blocks(self, z: Tensor, design: Design) -> list[Tensor]:
+        """The design matrix, in a block for each of `shapes`: constant, trending and early."""
+        terms = self.terms(z).T  # which begin with the inputs
+        constant = torch.cat([terms.index_select(0, design.used), design.severity.T @ terms])
+        return [constant.T, terms.index_select(0, self.leading).T, terms[design.early].T]
+
+    def _prior(self, design: Design, input_groups: Tensor) -> Prior:
+        """Give each weight, in the order of `_blocks`, its group and its relevance.
+
+        An input's hinges and trend share its relevance. Each product and each early effect has its
+        own, and the severity scores have one between them.
+        """
+        n_inputs = len(input_groups)
+        of_input, of_product, of_severity, of_early = consecutive(
+            n_inputs, len(design.products), 1, n_inputs
+        )
+        relevance_by_group = {
+            CURVE: of_input[self.hinge_inputs()[design.hinges]],
+            PRODUCT: of_product[design.products],
+            SEVERITY: of_severity.repeat(len(HINGES)),
+            TREND: of_input[self.leading],
+            EARLY: of_early[design.early],
+        }
+        groups = [torch.full_like(each, group) for group, each in relevance_by_group.items()]
+        return Prior(
+            groups=torch.cat([input_groups, *groups]),
+            relevance_index=torch.cat([of_input, *relevance_by_group.values()]),
+            group_variances=PRIOR_VARIANCES,
+        )
+
+    def _store(self, fitted: Posterior, design: Design) -> None:
         """Put the fitted weights in their places. Those of terms that are not in use stay zero."""
         table = torch.cat([fitted.weights[None], fitted.errors()]).float()
-        own, common, trends, fading, baseline = table.split(
-            [len(used), len(HINGES), len(self.leading), len(early), N_INTERVALS], dim=1
-        )
-        weights = (common @ shared.T).index_add(1, used, own)
-        fading = torch.zeros(len(table), len(self.early)).index_add(1, early, fading)
-        parts = weights, trends, fading, baseline
+        sizes = [len(design.used), len(HINGES), len(self.leading), len(design.early), N_INTERVALS]
+        own, severity, trends, used_early, baseline = table.split(sizes, dim=1)
+        weights = (severity @ design.severity.T).index_add(1, design.used, own)
+        early = torch.zeros(len(table), len(self.early)).index_add(1, design.early, used_early)
+        parts = weights, trends, early, baseline
         self.weights, self.trends, self.early, self.baseline = (part[0].clone() for part in parts)
         self.errors = torch.cat(parts, dim=1)[1:]
+
+
+def consecutive(*sizes: int) -> tuple[Tensor, ...]:
+    """Count from 0 through blocks of these sizes, so that (2, 3) gives [0, 1] and [2, 3, 4]."""
+    return torch.arange(sum(sizes)).split(list(sizes))
 
 
 def two_valued(z: Tensor) -> Tensor:

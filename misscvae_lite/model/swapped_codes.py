@@ -21,8 +21,8 @@ def swapped_codes(
 ) -> tuple[int, int] | None:
     """Return two event codes whose exchange makes the outcomes fit the model clearly better.
 
-    Whether censoring and a cause were exchanged is judged by how the model ranks people, so a site
-    with a higher or lower risk passes. Two causes may rank people alike, so the likelihood judges.
+    Whether censoring and a cause were exchanged is told by how the model ranks people, so a site
+    with a higher or lower risk passes. Two causes may rank people alike, so the likelihood decides.
     """
     rows = np.random.default_rng(0).permutation(len(y))[:SAMPLE]
     model, X, y = model.trusting(*model.feature_names_in_), X.iloc[rows], y.iloc[rows]
@@ -45,10 +45,10 @@ def _ranks_better(
     scored = ~np.isnan(risk)
 
     def c_statistic(outcomes: pd.DataFrame) -> tuple[float, float]:
-        duration, had = outcomes["duration"][scored], outcomes["event"][scored] == cause
-        if not (had & (duration < horizon)).any():
+        duration, is_case = outcomes["duration"][scored], outcomes["event"][scored] == cause
+        if not (is_case & (duration < horizon)).any():
             return 0.5, np.inf
-        c = metrics.harrell_c(risk[scored], duration, had.astype(int), horizon)
+        c = metrics.harrell_c(risk[scored], duration, is_case.astype(int), horizon)
         return c.value, c.error
 
     (given, _), (exchanged, error) = c_statistic(y), c_statistic(other)

@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from .heads import Head
-from .records import HeadRows, Records, chunks
+from .records import Folds, HeadRows, Records, chunks
 
 Module = TypeVar("Module", bound=nn.Module)
 _INITIALISING = Lock()
@@ -38,7 +38,7 @@ class SurvivalNetwork(nn.Module, ABC):
         return -self.log_likelihood(batch)
 
     def log_likelihood(self, batch: Any) -> Tensor:
-        """log p(t, event), by which held-out rows are judged, shape (rows,)."""
+        """log p(t, event), by which validation rows are scored, shape (rows,)."""
         return self.head.log_likelihood(self.features(batch), batch.t, batch.event)
 
 
@@ -162,6 +162,14 @@ class Trainer:
         self.history.append({"round": number, "loss": loss, "validation_nll": nll})
         self.progress.set_postfix(validation_nll=f"{nll:.4f}", refresh=False)
         self.progress.update()
+
+
+def fit_network(
+    network: SurvivalNetwork, rows: Records | HeadRows, folds: Folds, trainer: Trainer
+) -> None:
+    """Train a whole network by gradient steps, with the first fold as its validation rows."""
+    validation = folds.held_out[0]
+    trainer.train(network, rows, folds.training(validation), validation)
 
 
 def _batches(rows: Tensor, size: int, generator: torch.Generator) -> Iterator[Tensor]:

@@ -33,34 +33,34 @@ def update(hazards: Hazards, z: Tensor, t: Tensor, event: Tensor) -> None:
     for cause in range(old.shape[1]):
         # Centring here keeps a change of effect from being mistaken for a change of level.
         terms = torch.cat([relative[:, cause].mean(1, keepdim=True), z - hazards.centre], dim=1)
-        usual = terms.mean(0)
-        terms = torch.cat([torch.ones_like(terms[:, :1]), terms - usual], dim=1).float()
+        means = terms.mean(0)
+        terms = torch.cat([torch.ones_like(terms[:, :1]), terms - means], dim=1).float()
         rows = [
-            Chunk.of(terms[at], t[at], event[at] == cause + 1, knots, old[at, cause])
-            for at in chunks(len(z), 2048)
+            Chunk.of(terms[part], t[part], event[part] == cause + 1, knots, old[part, cause])
+            for part in chunks(len(z), 2048)
         ]
         if cause == 0:
             _refuse_another_outcome(rows)
         groups = torch.tensor([LEVEL, SLOPE] + [INPUTS] * z.shape[1] + [INTERVALS] * N_INTERVALS)
-        guesses = torch.tensor(list(CHANGE_VARIANCES.values()))
-        prior = Prior(groups, torch.arange(len(groups)), guesses, start=0.0)
+        variances = torch.tensor(list(CHANGE_VARIANCES.values()))
+        prior = Prior(groups, torch.arange(len(groups)), variances, start=0.0)
         regression = Poisson(rows, lambda part: [part], torch.ones(1, N_INTERVALS))
         fitted = maximise(regression, prior, torch.zeros(len(groups)).double())
-        _apply(hazards, cause, torch.cat([fitted.weights[None], fitted.errors()]), usual)
+        _apply(hazards, cause, torch.cat([fitted.weights[None], fitted.errors()]), means)
 
 
-def _apply(hazards: Hazards, cause: int, changes: Tensor, usual: Tensor) -> None:
+def _apply(hazards: Hazards, cause: int, changes: Tensor, means: Tensor) -> None:
     """Add the changes in the first row to the model, and those in the rest to its errors."""
-    level, slope, inputs, intervals = changes.split([1, 1, len(usual) - 1, N_INTERVALS], dim=1)
+    level, slope, inputs, intervals = changes.split([1, 1, len(means) - 1, N_INTERVALS], dim=1)
     old_score = hazards.shapes.mean(1) @ hazards.effects[cause]
     effects = slope * old_score
     effects[:, : inputs.shape[1]] += inputs
-    baseline = level + intervals - torch.cat([slope, inputs], dim=1) @ usual[:, None]
+    baseline = level + intervals - torch.cat([slope, inputs], dim=1) @ means[:, None]
     hazards.effects[cause, 0] += effects[0]
     hazards.baseline[cause] += baseline[0]
     hazards.ceiling[cause] *= max(0.1, 1 + float(slope[0]))
-    hazards.ceiling[cause] += inputs[0] @ usual[1:]
-    if len(hazards.effect_errors):
+    hazards.ceiling[cause] += inputs[0] @ means[1:]
+    if hazards.has_errors:
         hazards.effect_errors[:, cause, 0] += effects[1:]
         hazards.baseline_errors[:, cause] += baseline[1:]
 

@@ -8,6 +8,7 @@ from torch import distributions
 from torch.testing import assert_close
 
 from misscvae_lite import JointMissCVAE, MissCVAE, PaperMissCVAE
+from misscvae_lite.model.blend import Blend
 from misscvae_lite.model.factor import FactorVAE
 from misscvae_lite.model.paper import Normal, ValueVAE
 
@@ -70,16 +71,11 @@ def test_the_second_variant_gives_the_head_z_x_alone(cohort):
     assert_close(model.networks_[0].features(batch), torch.tensor(model.embed(cohort[0])[1]))
 
 
-def test_each_model_has_a_class_that_takes_only_its_own_arguments(cohort):
+def test_the_papers_model_has_a_class_of_its_own():
     assert type(MissCVAE.paper(mask_to_head=False)) is PaperMissCVAE
-    for make, argument, owner in [
-        (MissCVAE, "survival_weight", "JointMissCVAE"),
-        (MissCVAE, "kl_weight", "PaperMissCVAE"),
-        (MissCVAE, "encoder", "PaperMissCVAE"),
-        (MissCVAE().set_params, "kl_weight", "PaperMissCVAE"),
-        (PaperMissCVAE, "values_to_head", "MissCVAE"),
-    ]:
-        with pytest.raises(TypeError, match=owner):
-            make(**{argument: 1})
+
+
+@pytest.mark.parametrize("head", ["blend", Blend])
+def test_an_encoder_cannot_be_trained_with_a_blend(cohort, head):
     with pytest.raises(ValueError, match="head='piecewise'"):
-        JointMissCVAE(head="blend", verbose=False).fit(*cohort)
+        JointMissCVAE(head=head, verbose=False).fit(*cohort)

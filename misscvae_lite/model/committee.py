@@ -12,7 +12,7 @@ from .training import HeadOnly
 
 
 class Committee(KnotHead):
-    """Networks of one hidden layer. Each bends the crude hazard by a level, a trend and a bow."""
+    """Networks of one hidden layer. Each adds a level, a trend and a U to the log crude rates."""
 
     baseline: Tensor
     shapes: Tensor
@@ -31,20 +31,20 @@ class Committee(KnotHead):
         self.knots = event_knots(t, event)
         self.baseline = self.crude_log_rates(t, event)
 
-    def attend(self, importance: Tensor, fades: list[Tensor]) -> None:
-        """Turn down the inputs that mattered little to the regression, so they cost more to use.
-
-        Where it found an early effect, that shape replaces the bow, or the blend would dilute it.
-        """
-        self.shapes[2] = next((fade for fade in fades if fade.any()), self.shapes[2])
+    def scale_inputs(self, importance: Tensor) -> None:
+        """Turn down the inputs that mattered little to the regression, so they cost more to use."""
         earned = constants.ATTENTION * importance / (importance.mean() + 1e-9)
         self.scale = (constants.LEAST_ATTENTION + earned).sqrt()
+
+    def use_early_shape(self, fades: list[Tensor]) -> None:
+        """Put the shape of any early effect in place of the U, or the blend would dilute it."""
+        self.shapes[2] = next((fade for fade in fades if fade.any()), self.shapes[2])
 
     def each(self, z: Tensor) -> Tensor:
         """Each member's log hazard, shape (members, rows, causes, intervals)."""
         hidden = self.inner(z * self.scale).relu_().unflatten(1, (N_MEMBERS, -1)).transpose(0, 1)
-        bends = torch.baddbmm(self.offset, hidden, self.outer).unflatten(2, (self.n_causes, -1))
-        return self.baseline + bends.clamp(-10, 10) @ self.shapes
+        effects = torch.baddbmm(self.offset, hidden, self.outer).unflatten(2, (self.n_causes, -1))
+        return self.baseline + effects.clamp(-10, 10) @ self.shapes
 
     def log_hazard(self, z: Tensor) -> Tensor:
         return self.each(z).mean(0)
@@ -59,7 +59,7 @@ class Committee(KnotHead):
 
 
 class SideBySide(HeadOnly):
-    """A committee in training. Each member learns from its own rows, and is judged on the rest."""
+    """A committee in training. Each member learns from its own rows, and is scored on the rest."""
 
     head: Committee
 
