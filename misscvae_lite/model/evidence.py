@@ -35,9 +35,8 @@ class Prior:
         start: float = WIDE_START,
     ) -> None:
         self.groups, self.relevance_index = groups, relevance_index
-        self.initial = group_variances.double() / groups.bincount(
-            minlength=len(group_variances)
-        ).clamp(min=1)
+        sizes = groups.bincount(minlength=len(group_variances)).clamp(min=1)
+        self.initial = group_variances.double() / sizes  # for one weight of each group
         self.of_group = self.initial * (start / group_variances).clamp(min=1)
         self.relevance = torch.ones(int(relevance_index.max()) + 1).double()
         self.n_determined = 0.0
@@ -50,21 +49,16 @@ class Prior:
         determined = 1 - posterior_variances / self.variances()
         self.n_determined = float(determined.sum())
 
-        def total(values: Tensor, index: Tensor, like: Tensor) -> Tensor:
-            return torch.zeros_like(like).index_add(0, index, values)
+        def by_group(values: Tensor) -> Tensor:
+            return torch.zeros_like(self.of_group).index_add(0, self.groups, values)
 
-        squares = total(
-            weights**2 / self.relevance[self.relevance_index], self.groups, self.initial
-        )
-        self.of_group = (self.initial + squares) / (
-            1 + total(determined, self.groups, self.initial)
-        )
-        squares = total(
-            weights**2 / self.of_group[self.groups], self.relevance_index, self.relevance
-        )
-        self.relevance = (TAILS + squares) / (
-            TAILS + total(determined, self.relevance_index, squares)
-        )
+        def by_relevance(values: Tensor) -> Tensor:
+            return torch.zeros_like(self.relevance).index_add(0, self.relevance_index, values)
+
+        squares = by_group(weights**2 / self.relevance[self.relevance_index])
+        self.of_group = (self.initial + squares) / (1 + by_group(determined))
+        squares = by_relevance(weights**2 / self.of_group[self.groups])
+        self.relevance = (TAILS + squares) / (TAILS + by_relevance(determined))
 
 
 class Posterior(NamedTuple):
@@ -101,10 +95,8 @@ def maximise(
         for _ in range(N_UPDATES):  # these are cheap, since they do not read the rows
             precision[:n] = 1 / prior.variances()
             cholesky_factor = torch.linalg.cholesky(curvature + precision.diag())
-            covariance, slope = (
-                torch.cholesky_inverse(cholesky_factor),
-                gradient - precision * weights,
-            )
+            covariance = torch.cholesky_inverse(cholesky_factor)
+            slope = gradient - precision * weights
             step = covariance @ slope
             prior.update((weights + step)[:n], covariance.diag()[:n])
         gain = slope @ step / 2  # what is left to gain, in units of log-likelihood
