@@ -23,10 +23,12 @@ from misscvae_lite.export.record_tables import record_tables
 from misscvae_lite.files import scratch_folder, writing
 from misscvae_lite.model.base import SurvivalEstimator
 
-FORMAT = 2
+FORMAT = 3
 SCORER_PARTS = "score columns cleaning checks arithmetic labels command".split()
 #: Significant digits. Constants that a record's values are matched against keep the most.
-DIGITS = {"columns": 17, "conversions": 12, "formulas": 12, "values": 12, "inputs": 12, "errors": 4}
+DIGITS = {"columns": 17, "conversions": 12, "formulas": 12, "values": 12, "inputs": 12}
+#: Only the calculator gives intervals, so it alone holds their tables, which are the largest.
+ONLY_IN_THE_CALCULATOR = ("errors", "draws")
 
 
 def export_model(
@@ -76,7 +78,8 @@ def export_model(
     with writing(target), scratch_folder(target) as scratch:
         new = scratch / "new"
         for name, table in tables.items():
-            write_table(table, new / "model" / f"{name}.csv")
+            if name not in ONLY_IN_THE_CALCULATOR:
+                write_table(table, new / "model" / f"{name}.csv")
         record_table_digests(new / "model")
         write_table(patients, new / "test_patients.csv")
         for name, text in texts.items():

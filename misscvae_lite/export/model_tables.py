@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
 
 from misscvae_lite.baselines import Cox
 from misscvae_lite.baselines.imputation import MeanImputation
 from misscvae_lite.baselines.missing import Way
+from misscvae_lite.export.error_tables import error_tables
 from misscvae_lite.model import MissCVAE
 from misscvae_lite.model.base import SurvivalEstimator
 
@@ -101,13 +101,11 @@ def _add_imputation(model: Cox, tables: Tables) -> None:
     tables["inputs"] = pd.concat(inputs, ignore_index=True)
 
 
-def _places(kept: NDArray[np.bool_]) -> NDArray[np.int64]:
-    """The place of each item among those that are kept."""
-    return kept.cumsum()
-
-
 def _add_hazards(model: SurvivalEstimator, tables: Tables) -> None:
-    """Terms that have no effect are left out, with the bends and sums that only they need."""
+    """Terms that have no effect are left out, with the bends and sums that only they need.
+
+    So the running count of those that are kept gives each one's new place.
+    """
     h = {name: table.cpu().numpy() for name, table in model._hazards().named_buffers()}
     inputs, n_bends = tables["inputs"], len(h["sources"])
     inputs["centre"] += h["centre"]
@@ -118,12 +116,13 @@ def _add_hazards(model: SurvivalEstimator, tables: Tables) -> None:
     every_input = np.ones_like(own)
 
     sum_names = [f"sum {k + 1}" for k in range(sums.sum())]
-    sources = _places(np.r_[every_input, sums])[h["sources"][bends]]
+    sources = np.r_[every_input, sums].cumsum()[h["sources"][bends]]
     bend_names = [f"bend {k + 1}" for k in range(len(sources))]
     knot, low, high = np.where(np.isinf(h["limits"]), np.nan, h["limits"])[:, bends]
-    first, second = _places(bends)[h["pairs"][:, products]]
+    first, second = bends.cumsum()[h["pairs"][:, products]]
     source_names = np.array([*inputs["input"], *sum_names], dtype=object)[sources - 1]
-    tables["sums"] = _matrix(h["sums"][:, sums], inputs["input"], sum_names)
+    millionths = np.rint(1e6 * h["sums"][:, sums].astype(float)).astype(int)
+    tables["sums"] = _matrix(millionths, inputs["input"], sum_names)
     tables["bends"] = pd.DataFrame(
         {"bend": bend_names, "source": source_names, "of": sources}
         | {"knot": knot, "low": low, "high": high}
@@ -133,7 +132,7 @@ def _add_hazards(model: SurvivalEstimator, tables: Tables) -> None:
     product_names = [f"bend {a} times bend {b}" for a, b in zip(first, second, strict=True)]
     names = np.array([*inputs["input"], *bend_names, *product_names], dtype=object)
     cause, shape, term = in_use.nonzero()
-    term = _places(np.r_[every_input, bends, products])[term]
+    term = np.r_[every_input, bends, products].cumsum()[term]
     tables["effects"] = pd.DataFrame(
         {"of": names[term - 1], "cause": cause + 1, "term": term, "shape": shape + 1}
         | {"effect": h["effects"][in_use]}
@@ -148,6 +147,4 @@ def _add_hazards(model: SurvivalEstimator, tables: Tables) -> None:
 
     n_draws = len(h["effect_errors"])
     errors = np.hstack([h["effect_errors"][:, in_use], h["baseline_errors"].reshape(n_draws, -1)])
-    rows = [f"effect {k + 1}" for k in range(len(term))]
-    rows += [f"baseline {k}, interval {number}" for k in causes for number in numbers]
-    tables["errors"] = _matrix(errors.T, rows, range(1, n_draws + 1))
+    tables |= error_tables(errors.T, model.profile_.people or 1, int(h["power"]))

@@ -71,7 +71,8 @@ def test_the_browser_gives_pythons_risks_intervals_and_parts(exported, opened):
             assert row["notes"] == notes[number]
             np.testing.assert_allclose(row["risks"], risks[number], atol=1e-5)
         if row and "parts" in row:
-            np.testing.assert_allclose(row["limits"], limits[number], atol=1e-4)
+            widths = np.diff(limits[number])
+            assert (np.abs(row["limits"] - limits[number]) <= 0.05 * widths + 1e-9).all()
             np.testing.assert_allclose(row["parts"], parts.iloc[number], atol=1e-4)
 
 

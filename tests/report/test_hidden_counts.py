@@ -30,8 +30,8 @@ ANY_SMALL_GROUP = [(n, k) for n in range(1, 15) for k in range(n + 1)]
 LEVELS = ["Large", "Middling", "Small"]
 # The tables of an export.
 CONSTANTS = "about columns labels tests eligibility conversions formulas intervals".split()
-FITTED = """prior loadings prompts imputation sums bends products effects shapes baseline causes
-    errors""".split()
+FITTED = """prior loadings prompts imputation sums bends products effects shapes baseline
+    causes""".split()
 
 
 def small_cohort(seed):

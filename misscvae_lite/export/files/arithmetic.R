@@ -74,7 +74,7 @@ infer_factors <- function(model, record) {
 log_hazards <- function(model, z) {
   b <- model$bends
   z <- t(z)
-  bends <- rbind(z, t(model$sums) %*% z)[b$of, , drop = FALSE] - b$knot
+  bends <- rbind(z, t(model$sums / 1e6) %*% z)[b$of, , drop = FALSE] - b$knot
   bends[] <- pmin.int(pmax.int(bends, b$low, na.rm = TRUE), b$high, na.rm = TRUE)
   if (model$about$power == "3") bends <- bends * bends * bends
   terms <- rbind(z, bends, bends[model$products$first, , drop = FALSE] * bends[model$products$second, , drop = FALSE])

@@ -210,7 +210,7 @@ function inputs(model, record) {
 
 function termsOf(model, record) {
   const z = inputs(model, record);
-  const sources = z.concat(model.sums[0].map((_, k) => z.reduce((total, x, j) => total + x * model.sums[j][k], 0)));
+  const sources = z.concat(model.sums[0].map((_, k) => z.reduce((total, x, j) => total + x * model.sums[j][k], 0) / 1e6));
   const bends = model.bends.map((b) => clamp(sources[b.of - 1] - b.knot, b.low, b.high) ** model.about.power);
   return z.concat(bends, model.products.map((p) => bends[p.first - 1] * bends[p.second - 1]));
 }
@@ -250,9 +250,10 @@ const risksOf = (model, record, times) => incidence(model, logHazards(model, ter
 
 function intervalOf(model, record, times) {
   const terms = termsOf(model, record), logs = logHazards(model, terms), n = model.intervals.length;
-  const draws = model.errors[0].map((_, draw) => {
-    const errors = added(model, terms, (k) => model.errors[k][draw]);
-    const ofBaseline = (cause, i) => model.errors[model.effects.length + cause * n + i][draw];
+  const draws = model.draws[0].map((_, draw) => {
+    const errorOf = (k) => model.errors[k].scale * model.draws[model.errors[k].draws - 1][draw];
+    const errors = added(model, terms, errorOf);
+    const ofBaseline = (cause, i) => errorOf(model.effects.length + cause * n + i);
     const drawn = logs.map((own, cause) => own.map((log, i) => clamp(log + errors[cause][i] + ofBaseline(cause, i), -30, 30)));
     return incidence(model, drawn, times).map(logLog);
   });
