@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,16 @@ from misscvae_lite.data.profile import Profile, Summary
 AGREEMENT = 0.05  # a given value within this share of its formula's differs only by rounding
 
 
+@lru_cache(maxsize=1024)
+def _parsed(formula: str, known: tuple[str, ...]) -> ast.expr:
+    """A formula's tree, with its names spelled as in `known`. It is shared: do not change it."""
+    tree, spelling = formulas.parse(formula), {plain(name): name for name in known}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Name):
+            node.id = spelling.get(plain(node.id), node.id)
+    return tree
+
+
 class Derivation:
     """The formulas of one model.
 
@@ -28,13 +39,9 @@ class Derivation:
     """
 
     def __init__(self, meaning: Meaning, profile: Profile) -> None:
-        known = [*meaning.ranges, *meaning.labels, *meaning.formulas, *profile.predictors]
-        spelling = {plain(name): name for name in known}
-        self.trees = {name: formulas.parse(text) for name, text in meaning.formulas.items()}
+        known = (*meaning.ranges, *meaning.labels, *meaning.formulas, *profile.predictors)
+        self.trees = {name: _parsed(text, known) for name, text in meaning.formulas.items()}
         self.levels: dict[str, list[str]] = {}
-        for node in (node for tree in self.trees.values() for node in ast.walk(tree)):
-            if isinstance(node, ast.Name):
-                node.id = spelling.get(plain(node.id), node.id)
         self.reads = {name: formulas.inputs(tree) for name, tree in self.trees.items()}
         read = [name for names in self.reads.values() for name in names]
         self.columns = {}

@@ -226,14 +226,18 @@ class Meaning:
             return f"a history of {listed(names, 'or')}"
         return f"a history of at least {self.at_least} of {listed(names)}"
 
-    def account(self) -> dict[str, str]:
-        """What is predicted, and in whom: a sentence or two under each heading that is known."""
+    def account(self, n_causes: int = 1, outcome: str | None = None) -> dict[str, str]:
+        """What is predicted, and in whom: a sentence or two under each heading that is known.
+
+        Given a model's `n_causes`, it also lists competing events that have only a number.
+        `outcome` replaces the outcome's name.
+        """
         rules = [*map(self.whom, self.eligible), *([self.required()] if self.requires else [])]
         whom = re.sub(r"with age (?=\d)", "aged ", f"People with {', and with '.join(rules)}")
         barred = listed(list(map(self.phrase, self.without)), "or")
-        n_causes = max([len(self.causes), *self.event_codes.values()])
+        n_causes = max([n_causes, len(self.causes), *self.event_codes.values()])
         parts: dict[str, list[Any]] = {
-            "Outcome": [self.cause(1), self.help.get(self.event)],
+            "Outcome": [outcome or self.cause(1), self.help.get(self.event)],
             "Competing events": [listed([self.cause(code) for code in range(2, n_causes + 1)])],
             "Start of follow-up": [self.start],
             "Censoring": [", or ".join(map(uncapitalised, self.censoring))],

@@ -96,6 +96,7 @@ def _about(
     model: SurvivalEstimator, times: list[str], outcome: str | None, population: str | None
 ) -> dict[str, Any]:
     meaning = model.meaning_
+    account = meaning.account(model.n_causes_, outcome)
     intercept, slope = model.recalibration_ or (None, None)
     return {
         "format": FORMAT,
@@ -105,7 +106,7 @@ def _about(
         "changes": ", then ".join(map(str, model.changes_)),
         "outcome": outcome or meaning.cause(1),
         "population": population,
-        **{f"account: {part}": text for part, text in _account(model, outcome).items()},
+        **{f"account: {part}": text for part, text in account.items()},
         "people": model.profile_.people,
         "time_unit": meaning.time_unit,
         "times": " ".join(times),
@@ -114,13 +115,6 @@ def _about(
         "intercept": intercept,
         "slope": slope,
     } | check_rows()
-
-
-def _account(model: SurvivalEstimator, outcome: str | None) -> dict[str, str]:
-    """What is predicted, and in whom. It names every cause, even one that has only a number."""
-    competing = map(model.meaning_.cause, range(2, model.n_causes_ + 1))
-    causes = [outcome or model.meaning_.cause(1), *competing]
-    return replace(model.meaning_, causes=causes).account()
 
 
 def _rounded(table: pd.DataFrame, digits: int) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from misscvae_lite.files import atomic_path
 
 DIGESTS = "SHA256SUMS.txt"
 SCORER = "score.R"
+RETIRED = ["model/errors.csv"]  # files that only earlier formats have
 
 
 def record_table_digests(folder: Path) -> None:
@@ -38,10 +39,12 @@ def move_into_place(new: Path, target: Path, aside: Path) -> None:
     names.sort(key=lambda name: name != SCORER)
     record = target / DIGESTS
     earlier = record.read_text("utf-8", "replace").splitlines() if record.is_file() else []
-    there = [name for name in names if (target / name).exists()]
+    listed = {line[66:] for line in earlier}
+    replaced = names + [name for name in RETIRED if name in listed]
+    there = [name for name in replaced if (target / name).exists()]
     digests = _digests(new, names)
     own = [line[66:] for line in _digests(target, there) if line not in earlier + digests]
-    if own or not {line[66:] for line in earlier} <= set(names):
+    if own or not listed <= set(replaced):
         raise FileExistsError(
             f"Exporting would replace {target / [*own, DIGESTS][0]}, which is your own file or has "
             "been edited. Move it, or export to another folder."

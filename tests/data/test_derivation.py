@@ -7,6 +7,7 @@ import pytest
 from misscvae_lite import Meaning
 from misscvae_lite.baselines import load_model, make_method
 from misscvae_lite.cli import main
+from misscvae_lite.data import formulas
 
 MEANING = Meaning(
     formulas={"ratio": "Chol / HDL", "score": "ratio * ifelse(sex == 'female', 2, 1)"},
@@ -46,6 +47,13 @@ def test_raw_values_and_derived_ones_give_the_same_risks(table, folder, tmp_path
     np.testing.assert_allclose(pd.read_csv(tmp_path / "risks.csv")["risk_2"], expected["risk_2"])
     with pytest.raises(ValueError, match="absent: 'score'"):
         model.predict(table[["chol", "sex"]])
+
+
+def test_a_formula_is_not_parsed_again_for_each_prediction(table, folder, monkeypatch):
+    model, X = load_model(folder), table[["chol", "sex", "hdl"]]
+    expected = model.predict(X)
+    monkeypatch.setattr(formulas, "parse", lambda text: pytest.fail(f"parsed {text}"))
+    np.testing.assert_array_equal(model.predict(X), expected)
 
 
 def test_a_contradiction_is_marked_and_the_inputs_win(folder):

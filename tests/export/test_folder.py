@@ -2,6 +2,7 @@
 
 import csv
 import errno
+import hashlib
 import html
 import os
 import re
@@ -30,6 +31,11 @@ def test_every_file_is_text_and_no_cell_runs_in_a_spreadsheet(export):
         assert (
             table.stem in texts["for_the_output_checker.html"] and table.stem in texts["README.md"]
         )
+
+
+def test_a_competing_event_is_stated_even_if_it_has_only_a_number(export):
+    about = (export("spline Cox, PBC").folder / "model/about.csv").read_text("utf-8")
+    assert "account: Competing events,Event 2." in about
 
 
 def test_the_checker_is_shown_each_small_group(tmp_path):
@@ -89,6 +95,19 @@ def test_a_model_that_cannot_be_exported_says_so(root, tmp_path, name, message):
 def contents(folder):
     files = (path for path in folder.rglob("*") if path.is_file() and ".misscvae-" not in str(path))
     return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def test_an_earlier_formats_table_of_errors_is_removed_unless_it_was_edited(export, tmp_path):
+    exported, text = export("labels"), b"row,1\r\neffect 1,0.1\r\n"
+    target = shutil.copytree(exported.folder, tmp_path / "out")
+    with (target / "SHA256SUMS.txt").open("a") as record:
+        record.write(f"{hashlib.sha256(text).hexdigest()}  model/errors.csv\n")
+    (target / "model/errors.csv").write_bytes(b"mine")
+    with pytest.raises(FileExistsError, match="errors.csv, which is your own"):
+        export_model(exported.model, exported.times, target)
+    (target / "model/errors.csv").write_bytes(text)
+    export_model(exported.model, exported.times, target)
+    assert contents(target) == contents(exported.folder)
 
 
 def test_a_killed_export_leaves_no_mixture_and_can_be_run_again(export, tmp_path, monkeypatch):
