@@ -131,17 +131,24 @@ def _error(survival: np.ndarray, test: Sample, rows: np.ndarray | slice = slice(
     }
 
 
+def four_metrics(survival: np.ndarray, times: np.ndarray, y: pd.DataFrame) -> dict[str, float]:
+    """The paper's metrics that need no true curves, over the times that follow-up reaches."""
+    reached = times <= y["duration"].max()
+    curves = survival[:, reached], times[reached], y["duration"], y["event"]
+    return {
+        "concordance": metrics.concordance_td(*curves),
+        "ibs": metrics.integrated_brier_score(*curves),
+        "inbll": metrics.integrated_nbll(*curves),
+        "nll": metrics.negative_log_likelihood(*curves),
+    }
+
+
 def _scores(survival: np.ndarray, test: Sample, has_submodel: np.ndarray) -> Result:
     times, predicted = TIMES[: survival.shape[1]], ~np.isnan(survival[:, 0])
     result = dict.fromkeys(METRICS, np.nan) | _error(survival, test, predicted)
     y = test.y[predicted]
     if y["event"].sum() >= MIN_EVENTS:
-        reached = times <= y["duration"].max()
-        curves = survival[predicted][:, reached], times[reached], y["duration"], y["event"]
-        result["concordance"] = metrics.concordance_td(*curves)
-        result["ibs"] = metrics.integrated_brier_score(*curves)
-        result["inbll"] = metrics.integrated_nbll(*curves)
-        result["nll"] = metrics.negative_log_likelihood(*curves)
+        result |= four_metrics(survival[predicted], times, y)
     return result | {
         "predicted": float(predicted.mean()),
         "ise_complete_rows": _error(survival, test, test.X.notna().all(axis=1).to_numpy())["ise"],

@@ -13,7 +13,7 @@ import pandas as pd
 
 from book import real_cohorts
 from book.experiments import cohorts, grid, grid_cell, revisions, sites, trials
-from book.experiments.grid_cell import ON_RECORDS
+from book.experiments.grid_cell import ON_RECORDS, four_metrics
 from book.experiments.variants import make
 from misscvae_lite.simulation import SCENARIOS, scenario
 
@@ -129,7 +129,7 @@ def _cohort_scorers() -> list[float]:
     scores = trials.scores(data, [-np.expm1(-rate * data.times) for rate in rates])
     risks, any_event = -np.expm1(-rates[0] * data.times), y.assign(event=y["event"].clip(upper=1))
     others = [
-        trials.four_metrics(1 - risks, data.times, any_event),
+        four_metrics(1 - risks, data.times, any_event),
         sites.scores(risks[:, -1], y, 4),
     ]
     return np.nan_to_num([value for each in (*scores, *others) for value in each.values()]).tolist()

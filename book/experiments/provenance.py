@@ -4,7 +4,7 @@ import os
 import platform
 import re
 import subprocess
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,13 @@ def _git(*arguments: str) -> str:
     return done.stdout.strip()
 
 
+def _version(library: str) -> str | None:
+    try:
+        return version(library).split("+")[0]
+    except PackageNotFoundError:  # a downloaded chapter needs only some
+        return None
+
+
 def provenance() -> dict[str, Any]:
     """The code version, library versions and hardware, ready to store as JSON."""
     commit = None
@@ -35,6 +42,6 @@ def provenance() -> dict[str, Any]:
         "version": version("misscvae-lite"),
         "commit": commit,
         "python": platform.python_version(),
-        "libraries": {name: version(name).split("+")[0] for name in LIBRARIES},
+        "libraries": {name: _version(name) for name in LIBRARIES},
         "hardware": hardware(),
     }

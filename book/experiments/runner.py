@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from joblib import Parallel, delayed, parallel_config
-from tqdm import tqdm
 
 from book.experiments.provenance import provenance
 from book.experiments.revisions import revisions
@@ -32,6 +31,7 @@ def run_jobs(
     cache: Path,
     n_at_once: int = -1,
     scheduler: str | None = None,
+    progress: bool = True,
 ) -> list[Result]:
     """Return each job's result, running only those that `cache` does not hold.
 
@@ -45,7 +45,11 @@ def run_jobs(
         with _workers(scheduler):
             parallel = Parallel(n_at_once, return_as="generator_unordered", batch_size=1)
             attempts = parallel(delayed(_attempt)(run, *item) for item in waiting.items())
-            for path, result in tqdm(attempts, total=len(waiting), unit=" cells"):
+            if progress:
+                from tqdm import tqdm  # which a downloaded chapter does without
+
+                attempts = tqdm(attempts, total=len(waiting), unit=" cells")
+            for path, result in attempts:
                 if "error" not in result:
                     with atomic_path(path) as scratch:
                         scratch.write_text(json.dumps(result), encoding="utf-8")

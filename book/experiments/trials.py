@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.model_selection import GroupKFold, KFold
 
 from book.experiments.cohorts import COHORTS, LAST_COMPLETE_CYCLE
-from book.experiments.grid_cell import ON_RECORDS, unchecked
+from book.experiments.grid_cell import ON_RECORDS, four_metrics, unchecked
 from book.experiments.variants import make
 from misscvae_lite import metrics
 
@@ -124,16 +124,6 @@ def run_fold(fit: Fit) -> dict[str, Any]:
     y = data.y.iloc[data.splits[fit.split][1]]
     scores = four_metrics(1 - np.array(result["risks"]), data.times, y)
     return {"parts": [scores], "seconds": result["seconds"]}
-
-
-def four_metrics(survival: np.ndarray, times: np.ndarray, y: pd.DataFrame) -> dict[str, float]:
-    given = survival, times, y["duration"], y["event"]
-    return {
-        "concordance": metrics.concordance_td(*given),
-        "ibs": metrics.integrated_brier_score(*given),
-        "inbll": metrics.integrated_nbll(*given),
-        "nll": metrics.negative_log_likelihood(*given),
-    }
 
 
 def scores(data: Trial, curves: list[np.ndarray]) -> Iterator[dict[str, float]]:

@@ -6,6 +6,7 @@ A table of results has one row per method and seed, as `python -m book.experimen
 import inspect
 import json
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,13 +19,12 @@ from scipy import stats
 
 from book.experiments import revisions
 from book.experiments.grid import TABLES as TABLES
-from book.experiments.grid_cell import METRICS
+from book.experiments.grid_cell import METRICS, four_metrics
 from book.experiments.grid_cell import TIMES as TIMES
+from book.experiments.runner import run_jobs
 from book.experiments.variants import CROSSING as CROSSING
 from book.experiments.variants import LEARNERS as LEARNERS
 from misscvae_lite import metrics
-from misscvae_lite.files import atomic_path
-from misscvae_lite.keys import key
 from misscvae_lite.report import style
 from misscvae_lite.simulation import Sample
 
@@ -95,6 +95,18 @@ def origin(path: Path) -> str:
     )
 
 
+@dataclass(frozen=True)
+class _Call:
+    """One call of a chapter's experiment, as a job. It may use any method."""
+
+    code: str
+    settings: dict[str, Any]
+
+    @property
+    def rests_on(self) -> list[str]:
+        return list(revisions.recorded())
+
+
 def run_each(
     experiment: Callable[..., Any], keep_in: str, **settings: Iterable[Any]
 ) -> pd.DataFrame:
@@ -103,32 +115,23 @@ def run_each(
     If `keep_in` names a folder, each result is kept there as it arrives, and a later call resumes.
     A result is used again only while the function's code and the methods' revisions are unchanged.
     """
-    rows = []
-    for values in product(*settings.values()):
-        given = dict(zip(settings, values, strict=True))
-        if not keep_in:
-            rows.append(given | experiment(**given))
-            continue
-        name = key(inspect.getsource(experiment), given, revisions.FILE.read_text("utf-8"))
-        if not (path := Path(keep_in, f"{name}.json")).exists():
-            result = json.dumps(experiment(**given))
-            with atomic_path(path) as scratch:
-                scratch.write_text(result, encoding="utf-8")
-        rows.append(given | json.loads(path.read_text("utf-8")))
-    return pd.DataFrame(rows)
+    each = [dict(zip(settings, values, strict=True)) for values in product(*settings.values())]
+    if not keep_in:
+        return pd.DataFrame([given | experiment(**given) for given in each])
+    calls = [_Call(inspect.getsource(experiment), given) for given in each]
+    results = run_jobs(
+        lambda call: experiment(**call.settings), calls, Path(keep_in), 1, progress=False
+    )
+    rows = [given | result for given, result in zip(each, results, strict=True)]
+    if failed := [row for row in rows if "error" in row]:
+        raise RuntimeError(f"{len(failed)} of {len(rows)} runs failed. The first: {failed[0]}")
+    return pd.DataFrame(rows).drop(columns="made")
 
 
 def five_scores(survival: np.ndarray, test: Sample) -> dict[str, float]:
     """The paper's five metrics, for curves at `TIMES`. See the chapter on metrics."""
-    reached = test.y["duration"].max() >= TIMES
-    curves = survival[:, reached], TIMES[reached], test.y["duration"], test.y["event"]
-    return {
-        "concordance": metrics.concordance_td(*curves),
-        "ibs": metrics.integrated_brier_score(*curves),
-        "inbll": metrics.integrated_nbll(*curves),
-        "nll": metrics.negative_log_likelihood(*curves),
-        "ise": metrics.integrated_squared_error(survival, test.true_survival(TIMES), TIMES),
-    }
+    ise = metrics.integrated_squared_error(survival, test.true_survival(TIMES), TIMES)
+    return four_metrics(survival, TIMES, test.y) | {"ise": ise}
 
 
 def named(scores: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The stored runs: their revisions, caching, failures, a Dask cluster, and drift."""
 
+import ast
 import json
 
 import numpy as np
@@ -7,8 +8,9 @@ import pandas as pd
 import pytest
 
 from book import real_cohorts
-from book.experiments import probes, revisions, tables, variants
+from book.experiments import probes, provenance, revisions, tables, variants
 from book.experiments.__main__ import main
+from book.experiments.grid import ABLATIONS
 from book.experiments.grid_cell import METRICS, Cell, run_cell
 from book.experiments.runner import run_jobs
 from book.experiments.trees import BoostedHazards
@@ -183,3 +185,21 @@ def test_a_chapters_live_run_resumes_where_it_was_stopped(tmp_path):
         run_each(experiment, str(tmp_path), n=[10, 20], seed=[0, 1])
     table = run_each(experiment, str(tmp_path), n=[10, 20], seed=[0, 1])
     assert table["sum"].tolist() == [10, 11, 20, 21] and ran[3:] == [(20, 0), (20, 1)]
+
+
+def test_a_live_run_needs_no_optional_library_and_reports_a_failure(tmp_path, monkeypatch):
+    def experiment(n):
+        return {"inverse": 1 / n}
+
+    monkeypatch.setattr(provenance, "LIBRARIES", ["not-installed"])
+    assert run_each(experiment, str(tmp_path), n=[2]).equals(run_each(experiment, "", n=[2]))
+    with pytest.raises(RuntimeError, match="1 of 2 runs failed.*ZeroDivisionError"):
+        run_each(experiment, str(tmp_path), n=[0, 2])
+
+
+def test_the_chapter_on_ablations_shows_those_that_are_stored(root):
+    chapter = ast.parse((root / "notebooks/13_ablations.py").read_text("utf-8"))
+    assignments = (line for line in chapter.body if isinstance(line, ast.Assign))
+    [shown] = (line.value for line in assignments if ast.unparse(line.targets[0]) == "changes")
+    in_the_main_table = {"no mask embedding": {"mask_to_head": False}}
+    assert ast.literal_eval(shown) == ABLATIONS["misscvae_paper"][1] | in_the_main_table
