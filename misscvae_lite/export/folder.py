@@ -23,10 +23,12 @@ from misscvae_lite.export.record_tables import record_tables
 from misscvae_lite.files import scratch_folder, writing
 from misscvae_lite.model.base import SurvivalEstimator
 
-FORMAT = 2
+FORMAT = 3
 SCORER_PARTS = "score columns cleaning checks arithmetic labels command".split()
 #: Significant digits. Constants that a record's values are matched against keep the most.
-DIGITS = {"columns": 17, "conversions": 12, "formulas": 12, "values": 12, "inputs": 12, "errors": 4}
+DIGITS = {"columns": 17, "conversions": 12, "formulas": 12, "values": 12, "inputs": 12}
+#: Only the calculator gives intervals, so it alone holds their tables, which are the largest.
+ONLY_IN_THE_CALCULATOR = ("errors", "draws")
 
 
 def export_model(
@@ -76,7 +78,8 @@ def export_model(
     with writing(target), scratch_folder(target) as scratch:
         new = scratch / "new"
         for name, table in tables.items():
-            write_table(table, new / "model" / f"{name}.csv")
+            if name not in ONLY_IN_THE_CALCULATOR:
+                write_table(table, new / "model" / f"{name}.csv")
         record_table_digests(new / "model")
         write_table(patients, new / "test_patients.csv")
         for name, text in texts.items():
@@ -93,6 +96,7 @@ def _about(
     model: SurvivalEstimator, times: list[str], outcome: str | None, population: str | None
 ) -> dict[str, Any]:
     meaning = model.meaning_
+    account = meaning.account(model.n_causes_, outcome)
     intercept, slope = model.recalibration_ or (None, None)
     return {
         "format": FORMAT,
@@ -102,7 +106,7 @@ def _about(
         "changes": ", then ".join(map(str, model.changes_)),
         "outcome": outcome or meaning.cause(1),
         "population": population,
-        **{f"account: {part}": text for part, text in _account(model, outcome).items()},
+        **{f"account: {part}": text for part, text in account.items()},
         "people": model.profile_.people,
         "time_unit": meaning.time_unit,
         "times": " ".join(times),
@@ -111,13 +115,6 @@ def _about(
         "intercept": intercept,
         "slope": slope,
     } | check_rows()
-
-
-def _account(model: SurvivalEstimator, outcome: str | None) -> dict[str, str]:
-    """What is predicted, and in whom. It names every cause, even one that has only a number."""
-    competing = map(model.meaning_.cause, range(2, model.n_causes_ + 1))
-    causes = [outcome or model.meaning_.cause(1), *competing]
-    return replace(model.meaning_, causes=causes).account()
 
 
 def _rounded(table: pd.DataFrame, digits: int) -> pd.DataFrame:
