@@ -15,8 +15,10 @@ from benchmarks.record import store
 from book.experiments.cohorts import nhanes, physionet2012
 from misscvae_lite.data import load_pbc, load_support2
 from misscvae_lite.data.checks.screening import screen
+from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.profile import Profile
+from misscvae_lite.data.small_groups import pool_table
 
 SEED, SMALL = 0, 20
 FAULTS: dict[str, Callable[[pd.Series], pd.Series]] = {
@@ -63,7 +65,7 @@ def main() -> None:
     started, rows = time.perf_counter(), []
     for cohort, X, y, site in cohorts():
         for kind, members in groups(X, y, site):
-            profile = Profile.of(X[~members])
+            profile = Profile.of(pool_table(X[~members], FEWEST))
             for table in (X[members], X[members].sample(SMALL, random_state=SEED)):
                 stops, marked = check(table, profile)
                 absent = [name for name in stops if table[name].isna().all()]
@@ -78,7 +80,7 @@ def main() -> None:
                         "predictors": " ".join(stops),
                     }
                 )
-        profile, new = Profile.of(X[::2]), X[1::2].reset_index(drop=True)
+        profile, new = Profile.of(pool_table(X[::2], FEWEST)), X[1::2].reset_index(drop=True)
         measured = [name for name in X.select_dtypes("number") if X[name].nunique() > 20]
         for fault, spoil in FAULTS.items():
             stops, _ = check(new.assign(**{name: spoil(new[name]) for name in measured}), profile)

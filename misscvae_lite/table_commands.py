@@ -14,6 +14,7 @@ from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import listed, plain
 from misscvae_lite.data.reading.dictionary import described, read_dictionary
 from misscvae_lite.data.reading.patients import Roles, read_new_patients, read_patients
+from misscvae_lite.data.small_groups import pooling_note
 from misscvae_lite.model import MissCVAE
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.latent import LatentModel
@@ -48,6 +49,8 @@ def fit_table(
     kinds = pd.Series({column.name: column.kind for column in model.columns_.columns})
     unit = f" {meaning.time_unit}" if meaning.time_unit else ", and has no time unit (--time-unit)"
     unlabelled = [name for name in X.columns if not meaning.titles.get(name)]
+    if len(model.pooled_):
+        notes.append(pooling_note(model.pooled_, model.meaning_.small_cell_threshold))
     if dictionary and unlabelled:
         notes.append(f"The dictionary has no label for: {', '.join(map(str, unlabelled))}.")
     return "\n".join(

@@ -22,7 +22,6 @@ from misscvae_lite.baselines.ridge_cox import (
     fit_cox,
 )
 from misscvae_lite.baselines.ways import make_way
-from misscvae_lite.data.rounding import blurred, gap_of
 from misscvae_lite.metrics.splines import powers
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.hazards import Hazards
@@ -79,7 +78,6 @@ class Cox(SurvivalEstimator):
             )
         learning = records.take(folds.learning)
         self.way_.learn(learning, torch.arange(learning.n_rows), seed)
-        self._round_means(learning)
         weight = None if self._new_site is None else self._importance(records, self._new_site)
         folds, n_curved = self._tuning_folds(records, folds), 2 * len(self._curved())
         penalties: list[Array] = []
@@ -93,12 +91,6 @@ class Cox(SurvivalEstimator):
         self.model_, self.covariance_ = rubins_rules(models, covariances)
         errors = draw_errors(self.model_, self.covariance_, x, learning)
         self.hazards_ = as_hazards(self.model_, self._curved(), errors)
-
-    def _round_means(self, records: Records) -> None:
-        """The means with which imputation starts are saved, so they must tell no exact count."""
-        for j, mean in enumerate(self.way_.learned.get("start", [])):
-            if len(values := records.x[records.observed[:, j], j].numpy()):
-                mean.fill_(float(blurred(mean, len(values), gap_of(values))))
 
     def _hazards(self) -> Hazards:
         return self.hazards_
@@ -117,9 +109,9 @@ class Cox(SurvivalEstimator):
         The coefficients stay as they are, those of the indicators included.
         """
         check_is_fitted(self)
-        screened, adapted = self._screen(X), copy.deepcopy(self)
-        records = self.columns_.encode(screened.columns)
-        adapted._note("adapted", screened)
+        people, adapted = self._pooled(self._screen(X)), copy.deepcopy(self)
+        records = self.columns_.encode(people)
+        adapted._note("adapted", people)
         assert isinstance(adapted.way_, RegressionImputation)
         with one_thread():
             adapted.way_.relearn(records)

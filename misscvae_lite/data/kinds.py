@@ -67,7 +67,7 @@ def typed(column: pd.Series) -> pd.Series:
 
 
 def kind_of(column: pd.Series) -> Kind:
-    """The kind of a column that `typed` gave.
+    """The kind of a column that `typed` gave, once its small groups are pooled.
 
     A flag is a yes or no, coded as two of -1, 0, 1 and 2. A constant has too few different values
     to learn from, though whether it is missing may still count.
@@ -78,7 +78,7 @@ def kind_of(column: pd.Series) -> Kind:
     if counts.sum() - counts.max(initial=0) < FEWEST:
         return "constant"
     if is_category:
-        return "category" if counts.max() >= FEWEST else "constant"
+        return "category"
     return "flag" if len(values) == 2 and np.isin(values, [-1, 0, 1, 2]).all() else "number"
 
 

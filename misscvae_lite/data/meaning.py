@@ -253,6 +253,11 @@ class Meaning:
     # Rules ----------------------------------------------------------------------------------------
 
     @property
+    def threshold(self) -> int:
+        """The fewest people in any group that a model learns from."""
+        return max(FEWEST, self.small_cell_threshold)
+
+    @property
     def recodes_numbers(self) -> bool:
         """Whether some number in the user's event column was given another as its code."""
         return any(x.isdigit() and int(x) != code for x, code in self.event_codes.items())

@@ -1,4 +1,4 @@
-"""What the predictors looked like in training, in summaries that tell no value or exact count."""
+"""What the predictors looked like in training, once pooled. No summary is one person's value."""
 
 import math
 from collections.abc import Mapping
@@ -10,10 +10,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from misscvae_lite.data.checks.missing_codes import piled_codes
-from misscvae_lite.data.kinds import FEW_VALUES, FEWEST, Kind, kind_of, typed
+from misscvae_lite.data.extremes import upper_end
+from misscvae_lite.data.kinds import FEWEST, Kind, kind_of, typed
 from misscvae_lite.data.labels import tidied
-from misscvae_lite.data.rounding import PEOPLE, blurred, gap_of, upper_end
+from misscvae_lite.data.small_groups import RARE, is_scale
 
+PEOPLE = 10  # the size of a cohort is rounded to this
 SCALE = 0.9  # the share of people whom the common values of a short scale cover
 
 
@@ -31,8 +33,10 @@ class Summary:
         shares: The share of each level of a category or a flag, among those recorded.
         values: The same for a number with few different values, in place of its mean and SD.
         piles: Numbers such as 999 that looked like codes, and were vouched for as true values.
-        ends: The range of a number, rounded outwards, without any stray values.
-        others: Whether a category also had levels that were too rare to name.
+        ends: The range of a number, rounded outwards, without any stray values. A flag's values.
+        others: Whether a category also had many levels that were too rare to name.
+        further: The share of people in whom a flag may have had a further value before it was
+            pooled, as where a count of strokes is seldom 2. It is the same whether any had.
     """
 
     kind: Kind
@@ -49,42 +53,55 @@ class Summary:
     piles: list[float] = field(default_factory=list)
     ends: list[float] = field(default_factory=list)
     others: bool = False
+    further: float = 0.0
 
     @property
     def scale(self) -> list[float]:
         """The common values, in order, of a score or a count that has only a few."""
-        return _scale(self.values)
+        is_short = len(self.values) > 1 and sum(self.values.values()) >= SCALE
+        return sorted(map(float, self.values)) if is_short else []
+
+    @property
+    def usual_share(self) -> float:
+        """How often the average patient has it recorded. The earliest saved models do not say."""
+        return self.recorded or 0.5
 
     @classmethod
-    def of(cls, column: pd.Series) -> Self:
+    def of(cls, column: pd.Series, threshold: int = FEWEST) -> Self:
+        """Summarise a column whose groups of under `threshold` people have been pooled."""
         column = typed(column)
         kind, values = kind_of(column), column.dropna()
-        recorded = float(blurred(len(values) / len(column), len(column)))
-        recorded = min(recorded, 0.9999) if column.hasnans else 1.0  # 1 only if complete
+        recorded = len(values) / len(column)
+        if kind == "flag":
+            ends, further = [float(values.min()), float(values.max())], 2 * threshold / len(values)
+            return cls(kind, recorded, shares=_shares(values), ends=ends, further=further)
         if kind != "number":
             shares = _shares(values)
-            return cls(kind, recorded, shares=shares, others=values.nunique() > len(shares))
-        numbers = np.sort(values.to_numpy(float))
-        nonzero, gap = numbers[numbers != 0], gap_of(numbers)
-        few = np.count_nonzero(np.diff(numbers)) < FEW_VALUES
-        common = _shares(values) if few else {}
-        ends = _ends(numbers, is_scale=bool(_scale(common)))
-        if len(nonzero) < 4 * FEWEST:
+            others = shares.pop(RARE, None) is not None
+            return cls(kind, recorded, shares=shares, others=others)
+        numbers, few = np.sort(values.to_numpy(float)), is_scale(values, threshold)
+        common, ends = {}, []
+        if few:
+            common, ends = _shares(values), [float(numbers[0]), float(numbers[-1])]
+        elif len(numbers) >= 2 * threshold + 2:
+            ends = [0.0 - upper_end(-numbers[::-1], threshold), upper_end(numbers, threshold)]
+        nonzero = numbers[numbers != 0]
+        if len(nonzero) < 4 * threshold:
             return cls(kind, recorded, values=common, ends=ends)
-        spread = numbers[-FEWEST] - numbers[FEWEST - 1]
+        spread, zeros = numbers[-threshold] - numbers[threshold - 1], len(numbers) - len(nonzero)
 
         def centile(ordered: NDArray[np.float64], share: float) -> float:
             """The mean of a few values there, never with the two most extreme at each end."""
-            start = int(np.clip(share * len(ordered) - FEWEST // 2, 2, len(ordered) - FEWEST - 2))
-            around = ordered[start : start + FEWEST]
-            return _rounded(around[FEWEST // 2] if few else around.mean(), spread)
+            start = share * len(ordered) - threshold // 2
+            start = int(np.clip(start, 2, len(ordered) - threshold - 2))
+            around = ordered[start : start + threshold]
+            return _rounded(around[threshold // 2] if few else around.mean(), spread)
 
         mean = sd = None
         middle, inner = np.median(numbers), numbers[2:-2].std()
         # One value that lies very far out would set the SD, and could be worked out from it.
         if not few and np.abs(numbers - middle).max() < 2 * inner * np.sqrt(len(numbers)):
-            moments = blurred([numbers.mean(), numbers.std(ddof=1)], len(numbers), gap)
-            mean, sd = (_rounded(moment, spread) for moment in moments)
+            mean, sd = (_rounded(x, spread) for x in (numbers.mean(), numbers.std(ddof=1)))
         return cls(
             kind,
             recorded,
@@ -94,7 +111,7 @@ class Summary:
             low=centile(nonzero, 0.005),
             high=centile(nonzero, 0.995),
             size=centile(np.sort(np.abs(nonzero)), 0.5),
-            zeros=float(blurred(1 - len(nonzero) / len(numbers), len(numbers))),
+            zeros=zeros / len(numbers) if zeros >= threshold else 0.0,
             values=common,
             piles=list(piled_codes(numbers)),
             ends=ends,
@@ -109,10 +126,10 @@ class Profile:
     predictors: dict[str, Summary]
 
     @classmethod
-    def of(cls, X: pd.DataFrame) -> Self:
+    def of(cls, X: pd.DataFrame, threshold: int = FEWEST) -> Self:
         return cls(
             max(PEOPLE, round(len(X) / PEOPLE) * PEOPLE),
-            {name: Summary.of(X[name]) for name in X.columns},
+            {name: Summary.of(X[name], threshold) for name in X.columns},
         )
 
     @classmethod
@@ -147,23 +164,8 @@ class Profile:
 
 
 def _shares(values: pd.Series) -> dict[str, float]:
-    counts = pd.Series(tidied(values)).value_counts().sort_index()
-    common = counts[counts >= FEWEST]
-    shares = blurred(common / len(values), len(values)).tolist()
-    return dict(zip(map(str, common.index), shares, strict=True))
-
-
-def _scale(shares: dict[str, float]) -> list[float]:
-    return sorted(map(float, shares)) if len(shares) > 1 and sum(shares.values()) >= SCALE else []
-
-
-def _ends(ordered: NDArray[np.float64], is_scale: bool) -> list[float]:
-    """A scale ends where too few people lie beyond, as a bound would name their rare value."""
-    if is_scale:
-        return [float(ordered[FEWEST - 1]), float(ordered[-FEWEST])]
-    if len(ordered) < 2 * FEWEST + 2:
-        return []
-    return [0.0 - upper_end(-ordered[::-1]), upper_end(ordered)]
+    shares = pd.Series(tidied(values)).value_counts(normalize=True).sort_index()
+    return {str(level): float(share) for level, share in shares.items()}
 
 
 def _rounded(value: float, spread: float) -> float:

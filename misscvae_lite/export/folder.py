@@ -50,10 +50,11 @@ def export_model(
         time_unit: Days, weeks, months or years, for a model that was fitted without one.
     """
     check_is_fitted(model)
-    if not model._hazards().has_errors:
+    model._hazards()  # which stops on a kind of model that has no such tables
+    if not model.meaning_.small_cell_threshold:
         raise ValueError(
-            "This model was saved before release 0.3, so its constants hold exact counts of its "
-            "patients. Fit it again, and export that."
+            "This model was saved before release 0.5. Its small groups were not pooled, so their "
+            "sizes could be worked out from its tables. Fit it again, and export that."
         )
     if not (len(times) and (model._scaled(np.array(times, dtype=float)) > 0).all()):
         raise ValueError("Give at least one time to export, and none that is 0.")
@@ -108,6 +109,7 @@ def _about(
         "population": population,
         **{f"account: {part}": text for part, text in account.items()},
         "people": model.profile_.people,
+        "small_cell_threshold": meaning.small_cell_threshold,
         "time_unit": meaning.time_unit,
         "times": " ".join(times),
         "id": meaning.id,

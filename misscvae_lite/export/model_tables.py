@@ -29,7 +29,7 @@ def model_tables(model: SurvivalEstimator) -> Tables:
             numbers = (*(column.ends or (None, None)), origin, width, centre, scale, column.limit)
             values.append((name, column.name, level, *numbers))
     headings = "value column level flat_below flat_above origin width centre scale limit".split()
-    rows: list[Any] = [(name, model.profile_.predictors[name].recorded or 0.5) for name in tests]
+    rows: list[Any] = [(name, model.profile_.predictors[name].usual_share) for name in tests]
     tables = {
         "values": pd.DataFrame(values, columns=headings),
         "tests": pd.DataFrame(rows or [(None, 1)], columns=["column", "usual"]),

@@ -1,11 +1,13 @@
 """The two pages of an export: the calculator, and the page for the output checker."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
 
+from misscvae_lite.data.profile import PEOPLE
 from misscvae_lite.model import MissCVAE
 from misscvae_lite.model.base import SurvivalEstimator
 
@@ -14,6 +16,12 @@ PAGES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(FILES), autoescape=True, undefined=jinja2.StrictUndefined
 )
 SMALL_GROUP = 50  # people; the output checker is shown each group that may be smaller
+#: The values of a measurement that stand in columns.csv. Where it is a code, so may they be.
+RANGES = {
+    "declared range": ["lowest", "highest"],
+    "range in training": ["trained_from", "trained_to"],
+    "low, typical and high": ["low", "size", "high"],
+}
 
 
 def pages(
@@ -31,6 +39,7 @@ def pages(
             if key.startswith("account: ")
         },
         "tables": tables,
+        "small_group": SMALL_GROUP,
         "small_groups": _small_groups(model),
         "values": _named_values(tables),
         "has_networks": isinstance(model, MissCVAE),
@@ -47,30 +56,30 @@ def _as_json(table: pd.DataFrame) -> dict[str, list[Any]]:
 
 
 def _named_values(tables: dict[str, pd.DataFrame]) -> dict[str, list[str]]:
-    """Each column's values that the tables name, such as "1 = White"."""
+    """Each value of a column that stands in the tables: its labels and codes, and its range."""
     values: dict[str, list[str]] = {name: [] for name in tables["columns"]["column"]}
     for column, label, name in tables["labels"][["column", "label", "name"]].to_numpy():
         values[column].append(label if pd.isna(name) else f"{label} = {name}")
+    for column in tables["columns"].to_dict("records"):
+        is_listed = column["kind"] == "flag" or pd.notna(column["step"])
+        for what, parts in RANGES.items():
+            numbers = [f"{column[part]:.12g}" for part in parts if pd.notna(column[part])]
+            if numbers and (what == "declared range" or not is_listed):
+                values[column["column"]].append(f"{what} {', '.join(numbers)}")
     return {column: list(dict.fromkeys(own)) for column, own in values.items()}
 
 
-def _small_groups(model: SurvivalEstimator) -> list[tuple[str, str]]:
-    """Each small group that has a coefficient of its own, and its size by the rounded shares."""
+def _small_groups(model: SurvivalEstimator) -> list[tuple[str, int]]:
+    """Each group that may be small, and the fewest people that it can have."""
+    people = (model.profile_.people or 0) - PEOPLE // 2  # as it is rounded to the nearest ten
     groups = []
-    for column in model.columns_.columns:
-        name, summary = column.name, model.profile_.predictors[column.name]
-        recorded, levels = summary.recorded or 0, summary.shares
-        if column.steps and isinstance(model, MissCVAE):
-            levels = summary.values
+    for name, summary in model.profile_.predictors.items():
+        recorded, levels = summary.recorded or 0, summary.shares or summary.values
         shares = {f"is {level}": recorded * share for level, share in levels.items()}
-        if column.has_gaps:
+        if 0 < recorded < 1:
             shares |= {"is recorded": recorded, "is missing": 1 - recorded}
         for group, share in shares.items():
-            if (people := round(share * (model.profile_.people or 0), -1)) < SMALL_GROUP:
-                groups.append(
-                    (
-                        f"{name} {group}",
-                        f"about {people:.0f}" if people > 10 else "about 10, or fewer",
-                    )
-                )
+            fewest = max(model.meaning_.small_cell_threshold, math.ceil(share * people - 1e-6))
+            if fewest < SMALL_GROUP:
+                groups.append((f"{name} {group}", fewest))
     return groups

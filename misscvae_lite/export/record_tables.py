@@ -37,7 +37,7 @@ OPERATIONS: dict[type[ast.AST], str] = {
 }
 COLUMNS = """column label unit title help kind numeric predictor lowest highest recorded low high
     size zeros trained_from trained_to step far_below far_above extreme_below extreme_above others
-    formula""".split()
+    further formula""".split()
 Step = tuple[str, Any, Any, Any]  # an operation, and any number, column and label that it takes
 
 

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from . import constants
 from .constants import MAX_MISFIT, MIN_RECORDS
-from .encoding import Columns, blurred_means
+from .encoding import Columns
 from .factor import StagedFactors
 from .factor_em import learn_prompts, ridge, sample
 from .history import Adaptation
@@ -47,7 +47,7 @@ def adapt(
         return factors, Adaptation(False, NO_NEED, n, misfit)
     new.mask_weight *= _meaning_kept(rows.m, old.slopes(), new.slopes())
     # A site that tests less is not healthier for that alone.
-    new.usual_mask = blurred_means(rows.m.mean(0), rows.n_rows, standardised=False)
+    new.usual_mask = rows.m.mean(0)
     return new.to(factors.usual_mask), Adaptation(True, ADAPTED, n, misfit)
 
 

@@ -7,6 +7,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -21,11 +22,12 @@ from torch import Tensor
 from misscvae_lite.data.checks.agreement import agree
 from misscvae_lite.data.checks.before_fit import check_training
 from misscvae_lite.data.checks.screening import Screened, screen
+from misscvae_lite.data.extremes import last_time
 from misscvae_lite.data.kinds import as_table
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
 from misscvae_lite.data.profile import Profile
-from misscvae_lite.data.rounding import last_time
+from misscvae_lite.data.small_groups import pool_events, pool_table, what_was_pooled
 from misscvae_lite.refusals import Refusal
 
 from . import saving, updating
@@ -74,7 +76,8 @@ class SurvivalEstimator(BaseEstimator, ABC):
     ) -> Self:
         """Fit to predictors `X`, with NaN for missing values, and outcomes `y`.
 
-        It stops on ids, leaks of the outcome and undeclared codes for missing values.
+        It stops on ids, leaks of the outcome and undeclared codes for missing values. A group of
+        under five people is counted with others, as `pooled_` then lists. That list is not saved.
 
         Args:
             X: Any mix of number, text and categorical columns, on any scale.
@@ -93,7 +96,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
     def _check_and_encode(
         self, X: pd.DataFrame, y: Any, validation: Any, meaning: Meaning | None
     ) -> tuple[Records, Folds, int]:
-        """The first step of every fit: check the data, learn their encoding, and apply it.
+        """The first step of every fit: check the data, pool their small groups, and encode them.
 
         It returns the encoded rows, with any validation rows last, their folds, and the seed.
         """
@@ -102,11 +105,16 @@ class SurvivalEstimator(BaseEstimator, ABC):
         table = as_table(X)
         meaning = (meaning or Meaning()).matched(list(table.columns))
         duration, event = as_outcomes(y, X, meaning)
-        table = check_training(table, pd.DataFrame({"duration": duration, "event": event}), meaning)
-        self.meaning_ = meaning.of(list(table.columns))
-        seed, self.profile_ = _seed(self.random_state), Profile.of(table)
+        checked = check_training(
+            table, pd.DataFrame({"duration": duration, "event": event}), meaning
+        )
+        threshold = meaning.threshold
+        self.meaning_ = replace(meaning.of(list(checked.columns)), small_cell_threshold=threshold)
+        self.max_time_, self.n_causes_ = last_time(duration, threshold), int(event.max())
+        table, event = pool_table(checked, threshold), pool_events(event, threshold)
+        self.pooled_ = what_was_pooled(checked, table)
+        seed, self.profile_ = _seed(self.random_state), Profile.of(table, threshold)
         self.columns_ = Columns.learn(table, self.profile_, self.unskew)
-        self.max_time_, self.n_causes_ = last_time(duration), int(event.max())
         records = self._with_outcomes(self.columns_.encode(table), duration, event)
         folds = Folds.stratified(records.event, seed)
         if validation is not None:
@@ -281,13 +289,14 @@ class SurvivalEstimator(BaseEstimator, ABC):
         event = event * (event <= self.n_causes_)  # a model of one cause had the others censored
         outcomes = self._cut_at_the_end(duration * agreed.per_unit, event)
         duration, event = (part[screened.eligible] for part in outcomes)
-        records = self._eligible(screened)
+        people, event = self._pooled(screened), pool_events(event, self.meaning_.threshold)
+        records = self.columns_.encode(screened.columns).take(torch.tensor(screened.eligible))
         records = self._with_outcomes(records, duration, event)
         if records.n_rows == 0:
             raise ValueError("None of these people is one whom the model is for.")
         with one_thread():
-            z = torch.cat([self._inputs(records.take(rows)) for rows in chunks(len(event), 4096)])
-            updating.update(hazards.cpu(), z.cpu(), records.t, records.event)
+            z, pooled = self._all_inputs(records), self._all_inputs(self.columns_.encode(people))
+            updating.update(hazards.cpu(), z.cpu(), pooled.cpu(), records.t, records.event)
         if not (meaning or same_outcome) and (pair := swapped_codes(self, table, given)):
             raise ValueError(
                 f"The events fit the model clearly better if the codes {pair[0]} and {pair[1]} "
@@ -296,7 +305,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
             )
         hazards.to(z.device)
         model.recalibration_ = None
-        model._note("updated", screened)
+        model._note("updated", people)
         return model
 
     def recalibrated(self, intercept: float, slope: float, X: pd.DataFrame | None = None) -> Self:
@@ -312,12 +321,13 @@ class SurvivalEstimator(BaseEstimator, ABC):
             )
         model, earlier = copy.copy(self), self.recalibration_ or [0.0, 1.0]
         model.recalibration_ = [float(intercept + slope * earlier[0]), float(slope * earlier[1])]
-        model._note("recalibrated", None if X is None else self._screen(X, checks=False))
+        people = None if X is None else self._pooled(self._screen(X, checks=False))
+        model._note("recalibrated", people)
         return model
 
-    def _note(self, action: Action, screened: Screened | None) -> None:
-        people = Profile.of(pd.DataFrame(screened.columns)[screened.eligible]) if screened else None
-        self.changes_ = (*self.changes_, Change(action, people))
+    def _note(self, action: Action, people: pd.DataFrame | None) -> None:
+        profile = None if people is None else Profile.of(people, self.meaning_.threshold)
+        self.changes_ = (*self.changes_, Change(action, profile))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the weights and a description to a folder. It holds no training rows."""
@@ -338,6 +348,11 @@ class SurvivalEstimator(BaseEstimator, ABC):
 
     def _inputs(self, records: Records) -> Tensor:
         raise NotImplementedError
+
+    def _all_inputs(self, records: Records) -> Tensor:
+        return torch.cat(
+            [self._inputs(records.take(rows)) for rows in chunks(records.n_rows, 4096)]
+        )
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
         """What this kind of model adds to a saved description, and its weights."""
@@ -414,8 +429,11 @@ class SurvivalEstimator(BaseEstimator, ABC):
             warnings.warn(f"{note} ({rows:,} of {len(screened.eligible):,} rows)", stacklevel=4)
         return screened
 
-    def _eligible(self, screened: Screened) -> Records:
-        return self.columns_.encode(screened.columns).take(torch.tensor(screened.eligible))
+    def _pooled(self, screened: Screened) -> pd.DataFrame:
+        """Another site's people whom the model is for, as it may learn from them."""
+        return pool_table(
+            pd.DataFrame(screened.columns)[screened.eligible], self.meaning_.threshold
+        )
 
     @torch.no_grad()
     def _curves(

@@ -190,14 +190,14 @@ class MissCVAE(LatentModel):
         correct a change in baseline risk, which needs outcomes and `update`.
         """
         check_is_fitted(self)
-        screened, model = self._screen(X), copy.copy(self)
-        records = self._eligible(screened)
+        people, model = self._pooled(self._screen(X)), copy.copy(self)
+        records = self.columns_.encode(people)
         with one_thread():
             model.factors_, model.adaptation_ = adapting.adapt(
                 self.factors_, self.columns_, records
             )
         if model.adaptation_.adapted:
-            model._note("adapted", screened)
+            model._note("adapted", people)
         return model
 
     def _modules(self) -> nn.Module:

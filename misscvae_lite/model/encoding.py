@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from misscvae_lite.data.checks.identifiers import MAX_LEVELS
-from misscvae_lite.data.kinds import FEW_VALUES, FEWEST, Kind, as_numbers
+from misscvae_lite.data.kinds import Kind, as_numbers
 from misscvae_lite.data.labels import Values, label_key, match_labels, tidied
 from misscvae_lite.data.profile import Profile, Summary
-from misscvae_lite.data.rounding import blurred, gap_of
+from misscvae_lite.data.small_groups import RARE
 
 from .constants import MAX_DEVIATIONS, MIN_FLAG_SPREAD
 from .records import Records
@@ -47,35 +47,35 @@ class Column:
 
     @classmethod
     def learn(cls, column: pd.Series, summary: Summary, unskew: bool) -> "Column":
+        """Learn from a column whose small groups have been pooled."""
         name, kind, present = str(column.name), summary.kind, column.dropna()
-        # A coefficient for a handful of people cannot be estimated, and would hint at their fate.
-        has_gaps = FEWEST <= len(present) <= len(column) - FEWEST
+        has_gaps = 0 < len(present) < len(column)
         if kind == "number":
             numbers = np.sort(present.to_numpy(float))  # which speeds each step below
-            steps = _steps(numbers)
+            steps = [] if any(step % 1 for step in summary.scale) else summary.scale
             transform = learn_transform(numbers) if unskew else []
-            numbers = transformed(numbers, transform)
-            usual, gap = _without_extremes(numbers), gap_of(numbers)
-            centre, scale = blurred([usual.mean(), usual.std()], len(usual), gap)
-            scale = scale or gap * MIN_FLAG_SPREAD
-            standard = [float(centre)], [float(scale)]
+            usual = _without_extremes(transformed(numbers, transform))
+            standard = [float(usual.mean())], [float(usual.std())]
+            steps = steps if len(steps) > 2 else []
             return cls(name, kind, has_gaps, *standard, [], transform, steps, summary.ends)
         if kind == "flag":
-            low, high = ends = np.unique(present)
-            share = blurred((present == high).mean(), len(present))
-            centre, scale = low + (high - low) * share, (high - low) * _spread(share)
-            return cls(name, kind, has_gaps, [float(centre)], [float(scale)], list(tidied(ends)))
+            low, high = summary.ends
+            share = (present == high).mean()
+            standard = [float(low + (high - low) * share)], [float((high - low) * _spread(share))]
+            levels = list(tidied(np.array(summary.ends)))
+            return cls(name, kind, has_gaps, *standard, levels, ends=summary.ends)
         counts = pd.Series(tidied(present)).value_counts()
-        common = counts[counts >= FEWEST].sort_index(key=lambda levels: levels.map(label_key))
+        # People with a rare level are encoded as a new patient with that level will be: as average.
+        common = counts.drop(RARE, errors="ignore").sort_index(key=lambda x: x.map(label_key))
         if kind == "constant":
             return cls(name, kind, has_gaps, levels=common.index.tolist())
         if len(common) > MAX_LEVELS:
             raise ValueError(
-                f"Column {name!r} has {len(counts):,} categories. Group them into at most "
+                f"Column {name!r} has {len(common):,} common categories. Group them into at most "
                 f"{MAX_LEVELS}, or drop it."
             )
         # Half the spread of a number: levels mirror each other, and must not swamp the VAE.
-        shares = blurred(common / len(present), len(present))
+        shares = (common / len(present)).to_numpy()
         scales = (2 * _spread(shares)).tolist()
         return cls(name, kind, has_gaps, shares.tolist(), scales, common.index.tolist())
 
@@ -174,19 +174,6 @@ class Columns:
         return Records(
             torch.from_numpy(x), torch.from_numpy(observed), torch.tensor(m), *no_outcome
         )
-
-
-def blurred_means(means: Tensor, n: int, standardised: bool = True) -> Tensor:
-    """Round the means of standardised columns, or else of the mask, as `data.rounding` does."""
-    gap = 1 / MIN_FLAG_SPREAD if standardised else 1  # the largest step that a flag can take
-    return torch.tensor(blurred(means.detach().cpu(), n, gap)).to(means)
-
-
-def _steps(values: NDArray[np.float64]) -> list[float]:
-    steps, counts = np.unique(values, return_counts=True)
-    if not 2 < len(steps) <= FEW_VALUES or (steps % 1).any():
-        return []
-    return steps[counts >= FEWEST].tolist()
 
 
 def _spread(share: Any) -> Any:

@@ -29,7 +29,7 @@ def explain(model: "SurvivalEstimator", records: Records, time: Tensor, index: i
     columns = model.columns_.columns
     tests = [column for column in columns if column.has_gaps]
     names = [column.name for column in columns] + [test.name + TESTED for test in tests]
-    usual = torch.tensor([model.profile_.predictors[test.name].recorded or 0.5 for test in tests])
+    usual = torch.tensor([model.profile_.predictors[test.name].usual_share for test in tests])
     # For each entry of a record, the fact that sets its value and the one that can blank it.
     result = torch.tensor([j for j, column in enumerate(columns) for _ in column.centre])
     blank = [names.index(c.name + TESTED * c.has_gaps) for c in columns for _ in c.centre]

@@ -5,7 +5,6 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import constants
-from .encoding import blurred_means
 from .factor import StagedFactors
 from .records import Records
 from .training import initialise
@@ -54,7 +53,7 @@ def _start_from_components(model: StagedFactors, rows: Records) -> None:
     shared = (variances[:n_factors] - constants.START_NOISE).clamp(min=0.05)
     vae.loadings.copy_(axes[:, :n_factors] * shared.sqrt())
     vae.set_noise((1 - vae.loadings.square().sum(1)).clamp(min=0.2))
-    model.usual_mask = blurred_means(rows.m.mean(0), rows.n_rows, standardised=False)
+    model.usual_mask = rows.m.mean(0)
     model.set_prior(torch.zeros(rows.m.shape[1], n_factors), 0, torch.ones(n_factors))
     model.prompts.weight.zero_()
     model.prompts.bias.zero_()
@@ -87,8 +86,7 @@ def _regress_values(
     penalty = constants.LOADING_RIDGE * torch.eye(z.shape[1])
     weights = torch.linalg.solve(squares + penalty, products)
     vae.loadings.copy_(weights[:, :-1])
-    offset, complete = weights[:, -1], rows.observed.all(0).bool()  # whose offset is just its mean
-    vae.offset.copy_(torch.where(complete, blurred_means(offset, rows.n_rows), offset))
+    vae.offset.copy_(weights[:, -1])
     unexplained = rows.x.square().sum(0) - (weights * products).sum(1)
     vae.set_noise((unexplained + 2) / (rows.observed.sum(0) + 2))  # as if two more were all noise
 

@@ -83,6 +83,11 @@ def from_format_3(description: Description, weights: Weights) -> tuple[Descripti
     return description | {"meaning": asdict(used)}, weights
 
 
+def from_format_4(description: Description, weights: Weights) -> tuple[Description, Weights]:
+    """Up to format 4, a fit did not pool small groups."""
+    return description | {"meaning": description["meaning"] | {"small_cell_threshold": 0}}, weights
+
+
 def _with_one_table(weights: Weights, head: str) -> Weights:
     """Format 2 kept a blend's regressions and networks apart, and had no early effects."""
     old = {name.removeprefix(head): w for name, w in weights.items() if name.startswith(head)}
@@ -117,4 +122,4 @@ def one_class_per_model(arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]
 
 
 #: For each released format but the latest, the step to the next.
-STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3}
+STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3, 4: from_format_4}

@@ -8,7 +8,6 @@ from torch.nn import functional
 
 from . import constants
 from .constants import GROUP_VARIANCES, HINGES, N_LEADING, N_PAIRED, PAIR_LIMIT
-from .encoding import blurred_means
 from .evidence import Posterior, Prior, maximise
 from .knots import N_INTERVALS, crude_rates, early_shapes, event_knots, time_shapes
 from .poisson import Chunk, Poisson
@@ -41,7 +40,7 @@ def fit_regressions(rows: HeadRows, learning: slice, groups: Tensor, n_causes: i
     regressions use all of the rows that are for `learning`.
     """
     z, _, t, event = rows.take(learning)
-    centre = blurred_means(z.mean(0), len(z))
+    centre = z.mean(0)
     rows.z.sub_(centre)  # and so `z`, which is a view of it
     knots = event_knots(t, event)
     by_cause = [Regression(len(groups)) for _ in range(n_causes)]

@@ -27,7 +27,7 @@ from .migrations import STEPS
 if TYPE_CHECKING:
     from .base import SurvivalEstimator
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 _NOT_SAVED = ("device", "verbose")
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 _MARK = {"written_by": "misscvae_lite"}  # in the header of the weights

@@ -26,13 +26,18 @@ class TooUnlike(ValueError):
     """There are far more events, or far fewer, than the model expects."""
 
 
-def update(hazards: Hazards, z: Tensor, t: Tensor, event: Tensor) -> None:
-    """Change `hazards` in place, to suit the people with these inputs and outcomes."""
+def update(hazards: Hazards, z: Tensor, pooled: Tensor, t: Tensor, event: Tensor) -> None:
+    """Change `hazards` in place, to suit the people with the inputs `z` and these outcomes.
+
+    An effect changes only with the `pooled` inputs, so none tells of a small group. The old hazard
+    is each person's own: at a small site, pooling would make everyone look more alike.
+    """
     relative = torch.cat([hazards.relative(hazards.terms(part)) for part in z.split(2048)])
     old, knots = (hazards.baseline + relative).exp().float(), hazards.knots.float()
     for cause in range(old.shape[1]):
         # Centring here keeps a change of effect from being mistaken for a change of level.
-        terms = torch.cat([relative[:, cause].mean(1, keepdim=True), z - hazards.centre], dim=1)
+        old_score = relative[:, cause].mean(1, keepdim=True)
+        terms = torch.cat([old_score, pooled - hazards.centre], dim=1)
         means = terms.mean(0)
         terms = torch.cat([torch.ones_like(terms[:, :1]), terms - means], dim=1).float()
         rows = [

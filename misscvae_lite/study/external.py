@@ -16,12 +16,15 @@ from misscvae_lite.data.checks.screening import Screened, screen
 from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.profile import Profile
+from misscvae_lite.data.small_groups import pool_table
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.study import inherited
 from misscvae_lite.study.cohorts import only_predictors, pooled
 from misscvae_lite.study.fitting import Curves, Times, adapt, predict_curves
 from misscvae_lite.study.settings import Analysis
 from misscvae_lite.study.sides import Impossible, Rows
+
+MAX_SHIFT = 0.05  # the share by which pooling may move a validated model's mean risk
 
 
 class External:
@@ -55,8 +58,11 @@ class External:
         X = pd.DataFrame(screened.columns)[screened.eligible].reset_index(drop=True)
         self.cohort, self.pooled = pooled(self._with_its_values(cohort, X), analysis)
         self._X, self._trusting = self.cohort.table[names], self.model.trusting(*names)
+        if len(self.pooled):
+            self._check_pooling(X)
         self._remark_on_predictors(screened)
-        self._recall_its_past(Profile.of(self.cohort.table[names]))
+        threshold = meaning.threshold  # to see them as the model's fit did
+        self._recall_its_past(Profile.of(pool_table(self._X, threshold), threshold))
 
     @property
     def last_time(self) -> float:
@@ -188,6 +194,23 @@ class External:
             predictors=predictors,
             tests=list(dict.fromkeys([*cohort.tests, *(n for n in tests if n in predictors)])),
         )
+
+    def _check_pooling(self, unpooled: pd.DataFrame) -> None:
+        """Stop if so many groups were pooled that the model would be judged on other people."""
+        step = 1 + len(unpooled) // 5000  # in a larger cohort a sample shows as much
+        before, after = (
+            predict_curves(
+                self._trusting, X[::step], np.array([self.model.max_time_ / 2]), 1
+            ).mean()
+            for X in (unpooled, self._X)
+        )
+        if abs(after - before) > MAX_SHIFT * before:
+            raise ValueError(
+                "the cohort is too small for a report that may leave. Pooling its small groups "
+                f"would move the model's mean risk from {before:.1%} to {after:.1%}, and so mislead "
+                "on its calibration. Validate it in more people or, for a report that stays in the "
+                "secure environment, write `small_cell_threshold: 0` under analysis."
+            )
 
     def _remark_on_predictors(self, screened: Screened) -> None:
         marked = [rows for (name, _), rows in screened.remarks.items() if name in self.cohort.table]

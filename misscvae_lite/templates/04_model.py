@@ -38,7 +38,7 @@ cox.save(study.private / "model_cox")
 settings = {name: value for name, value in model.get_params().items() if name != "verbose"}
 vouched = ", ".join(study.analysis.known_at_start)
 people, events = rules.count(len(y)), rules.count(had.sum())
-card = model.meaning_.account() | {  # the outcome, what censors, and who is in and out
+card = model.meaning_.account(model.n_causes_) | {  # the outcome, and who is in and out
     "Output": f"The probability of the outcome by a given time, in {study.time_unit} from the "
     "start of follow-up. No threshold for action is built in.",
     "Fitted to": words("The whole cohort: {} people, of whom {} had the outcome. ", people, events)

@@ -11,6 +11,7 @@ from misscvae_lite.data import load_pbc, load_support2
 from misscvae_lite.data.checks.screening import screen
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.profile import Profile, Summary
+from misscvae_lite.data.small_groups import pool_column
 
 N = 1500
 
@@ -104,4 +105,7 @@ def test_the_range_is_no_one_persons_value_and_no_slips():
     assert lowest < values.min() and values.max() < highest < 1.5 * values.max()
     assert float(f"{highest:.2g}") == highest
     assert Summary.of(values.mask(values.index == 0, 90_000)).ends[1] < 1.5 * values.max()
-    assert Summary.of(pd.Series([0] * 50 + [1] * 30 + [2] * 9 + [7] * 2)).ends == [0, 2]
+    assert Summary.of(pool_column(pd.Series([0] * 50 + [1] * 30 + [2] * 9 + [7] * 2), 5)).ends == [
+        0,
+        2,
+    ]

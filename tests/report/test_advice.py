@@ -64,7 +64,10 @@ def decimals(text):
 def assert_quotes_the_tables(made):
     cells = [str(cell) for t in made.tables.values() for row in t.rows for cell in row.values()]
     quoted = decimals(made.findings["Advice"].text)
-    assert quoted and quoted <= decimals(" ".join(cells))
+    shown = np.array(list(map(float, decimals(" ".join(cells)))))
+    assert quoted
+    for number in quoted:  # a table may give more decimals
+        assert np.abs(shown - float(number)).min() < 0.56 * 10.0 ** -len(number.partition(".")[2])
 
 
 @pytest.mark.parametrize(

@@ -177,7 +177,9 @@ def test_a_column_of_risks_is_compared_at_its_own_horizon(
     )
     (row,) = (row for row in made.tables["calibration"].rows if row["Method"] == "OLD")
     assert row["Horizon"] == "2 years" and row["O/E"].low > 1.5
-    curves = made.tables["decision_curves"].exact.numbers().query("Panel == 'Cross-validation, 2 years'")
+    curves = (
+        made.tables["decision_curves"].exact.numbers().query("Panel == 'Cross-validation, 2 years'")
+    )
     benefit = curves.groupby("Line")["Net benefit"].sum()
     assert benefit["OLD"] < benefit["Spline Cox"]
     assert difference(made, "Brier", "OLD").high < 0

@@ -53,7 +53,7 @@ def test_an_estimate_needs_events_and_non_events():
 
 
 def test_a_risk_is_true_to_the_digits_shown():
-    assert RULES.percent(observed(81, 25), 81, 25).value == 31
+    assert RULES.percent(observed(81, 25), 81, 25).value == 30.9
     assert RULES.percent(35 / 2004, 2004, 35).text == "1.7"
 
 
@@ -77,7 +77,7 @@ def test_a_rare_category_loses_its_name_and_is_no_remainder():
     values = pd.Series(["a"] * 30 + ["b"] * 8 + ["secret"] * 3 + [None] * 6, name="ethnicity")
     rules = Rules(5, frozenset(["ethnicity"]))
     counts = rules.categories(values).value_counts().to_dict()
-    assert counts == {"a": 30, "b": 8, f"{RARE} + {NOT_RECORDED}": 9}
+    assert counts == {"a": 30, f"b + {RARE}": 11, NOT_RECORDED: 6}
     numbers = rules.categories(pd.Series([10.0, 2.0] * 5, name="ethnicity"))
     assert list(numbers.cat.categories) == ["2", "10"]
 

@@ -103,11 +103,12 @@ def test_no_planted_secret_is_released_though_private_holds_them(study):
     secrets = [*study.table["patid"], *study.table["practice"].astype(str), "Planted", "987.6"]
     assert not [secret for secret in [*secrets, str(study.folder)] if secret in text]
     executed = (study.folder / "private" / "notebooks" / "01_cohort.ipynb").read_text("utf-8")
-    assert study.table["patid"][0] in executed and "Planted rare" in executed
+    assert study.table["patid"][0] in executed
+    assert "Planted rare" in (study.folder / "private/report/index.html").read_text("utf-8")
 
 
 def test_every_released_count_is_hidden_or_rounded(study):
-    columns = "People|Events|Excluded|Remaining|Predicted|Train: .*|Test: .*"
+    columns = "People|Events|Excluded|Remaining|Predicted|Train: .*|Scored: .*"
     cells = [
         table.filter(regex=f"^({columns})$").to_numpy().ravel() for table in study.tables.values()
     ]

@@ -62,7 +62,7 @@ def test_labels_of_people_and_places_stay_private(patients, open_study, run_temp
         "Calibration",
     ]
     assert "blank" in summary
-    assert "was not exported, as its tables would show the values of doctor, postcode" in public
+    assert "was not exported. Its tables would show the values of doctor, postcode" in public
     assert not (study.outputs / "export").exists()
     notes = pd.read_csv(release / "notes.csv")
     assert {release / file for file in notes["File"]} == set(release.glob("tables/*"))
@@ -104,7 +104,7 @@ class AgeAlone:
     def predict_cumulative_incidence(self, X, times):
         return -np.expm1(-self.rate * np.outer(np.exp((X["age"] - 70) / 10), times))
 
-study.add_rival("Age alone", AgeAlone())
+study.add_rival("Age alone", AgeAlone(), "An exponential model of age.")
 """
 
 
@@ -118,11 +118,13 @@ def test_a_rival_a_statistic_and_a_subgroup_are_each_one_edit(
     )
     upside_down = "lambda risk, *outcome, **weights: metrics.auc_at(1 - risk, *outcome, **weights)"
     edits = {
-        '# study.add_rival("My model", MyModel())': RIVAL,
-        '"AUC": metrics.auc_at,': f'"AUC": metrics.auc_at, "Mine": {upside_down},',
+        '# study.add_rival("My model", MyModel(), "A sentence on how it was fitted.")': RIVAL,
+        "DISCRIMINATION = [": f'DISCRIMINATION = [Statistic("Mine", {upside_down}, "lower"),',
         "study.subgroups | {}": 'study.subgroups | {"Over 72": cohort["age"] > 72}',
     }
-    tables = run_templates(study, "23", edits=edits).tables
+    made = run_templates(study, "23", edits=edits)
+    tables, page = made.tables, (made.folder / "index.html").read_text("utf-8")
+    assert "<dt>Age alone</dt><dd>An exponential model of age." in page
     for name in (
         "discrimination",
         "accuracy",
@@ -187,7 +189,7 @@ def test_the_templates_use_only_what_the_manual_documents(root):
     code = "".join(script.read_text(encoding="utf-8") for script in TEMPLATES)
     imported = re.findall(r"from misscvae_lite\.\S+ import (.*)", code)
     names = {name for line in imported for name in line.split(", ")}
-    modules = "accounts|case_mix|characteristics|groups|style|wording"
+    modules = "accounts|case_mix|characteristics|cuts|panels|groups|style|wording"
     names |= set(re.findall(rf"\b(?:{modules}|study)\.(\w+)\(", code))
     assert len(names) > 25
     assert [name for name in names - {"write_table"} if not re.search(rf"\b{name}\b", manual)] == []

@@ -86,11 +86,11 @@ def test_follow_up_that_was_closed_at_five_years_reaches_them(
 
 def test_each_region_is_left_out_in_turn(patients, open_study):
     table = patients().assign(region=np.resize(["East", "North", "West"], 1000))
-    table.loc[:2, "region"] = "Island"
+    table.loc[:6, "region"] = "Island"
     setting = open_study(table, leave_out_regions=True).settings["regions"]
     assert setting.fold_names == ["East", "North", "West"] and "Island" not in setting.description
     for name, (train, test) in zip(setting.fold_names, setting.folds, strict=True):
-        own = table["region"].replace("Island", "North")  # the first of the smallest
+        own = table["region"].replace("Island", "East")  # the first of the smallest
         assert (test == (own == name)).all() and (train == ~test).all()
 
 

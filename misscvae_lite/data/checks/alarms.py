@@ -25,6 +25,7 @@ class Limits:
     most: float = 0.5  # a share of the values
     third_values: float = 0.01  # the share of a flag's values, and
     third_rows: int = 2  # the rows, that have a third value if it is coded otherwise
+    highest_count: int = 6  # a flag's third value up to this may be a count; 7 to 9 are codes
     new_labels: int = 2  # that a category has, if most of it is coded otherwise
     common_level: float = 0.1  # a share; such a level does not vanish for a new one by chance
 
@@ -81,6 +82,11 @@ def unseen(values: NDArray, summary: Summary) -> NDArray[np.bool_]:
     return ~pd.isna(values) & (match_labels(values, list(summary.shares)) < 0)
 
 
+def further_steps(values: NDArray[np.float64], summary: Summary) -> NDArray[np.bool_]:
+    """Which values of a flag may be rare steps of a count, which its fit would have pooled."""
+    return outside(values, summary) & np.isin(values, range(LIMITS.highest_count + 1))
+
+
 def _refuse_recoding(name: str, values: NDArray, summary: Summary) -> None:
     """Stop on a flag with a third value, or a category whose labels have been changed."""
     levels, is_new = list(summary.shares), unseen(values, summary)
@@ -91,11 +97,13 @@ def _refuse_recoding(name: str, values: NDArray, summary: Summary) -> None:
         return  # these may be the very labels that were too rare to keep
     rare_in_training = 1 - sum(summary.shares.values())
     share = is_new.sum() / recorded - rare_in_training
+    present = {levels[place] for place in set(match_labels(values, levels)) if place >= 0}
     if summary.kind == "flag":
-        some = share >= LIMITS.third_values and is_new.sum() >= LIMITS.third_rows
+        may_be_a_count = len(present) == 2 and further_steps(values[is_new], summary).all()
+        beyond_chance = share - summary.further * may_be_a_count
+        some = beyond_chance >= LIMITS.third_values and is_new.sum() >= LIMITS.third_rows
         recoded = some or share > LIMITS.most
     else:
-        present = {levels[place] for place in set(match_labels(values, levels)) if place >= 0}
         common = {level for level in levels if summary.shares[level] >= LIMITS.common_level}
         replaced = bool(present and common - present)
         renamed = share >= LIMITS.common_level and is_new.sum() >= PILE and replaced

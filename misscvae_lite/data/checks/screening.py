@@ -12,7 +12,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from misscvae_lite.data.checks.alarms import LIMITS, extreme, far, outside, refuse_changes, unseen
+from misscvae_lite.data.checks.alarms import (
+    LIMITS,
+    extreme,
+    far,
+    further_steps,
+    outside,
+    refuse_changes,
+    unseen,
+)
 from misscvae_lite.data.checks.missing_codes import USUAL_CODES
 from misscvae_lite.data.kinds import as_numbers
 from misscvae_lite.data.labels import tidied
@@ -134,7 +142,10 @@ def _in_another_unit_of_age(name: str, written: NDArray, meaning: Meaning) -> bo
 def _odd_rows(written: NDArray, values: NDArray, summary: Summary) -> dict[str, NDArray[np.bool_]]:
     """Return the rows that each remark on one predictor concerns."""
     odd = {NEWLY_MISSING: pd.isna(written)} if summary.recorded == 1 else {}
-    if summary.shares:
+    if summary.kind == "flag":
+        odd[OUTSIDE] = further_steps(values, summary)
+        odd[UNSEEN] = unseen(values, summary) & ~odd[OUTSIDE]
+    elif summary.shares:
         odd[UNSEEN] = unseen(values, summary)
     elif summary.kind == "number":
         is_code = is_extreme = np.zeros(len(values), dtype=bool)

@@ -31,13 +31,17 @@ refuse_changes <- function(model, column, written, x) {
 refuse_column <- function(column, ...) fail("Column '", column$column, "' ", ..., " If these patients really do differ so much, ", how_to_trust(column))
 how_to_trust <- function(column) paste0("name the column after --trust, or in score(trust = '", column$column, "').")
 
+# A flag's third value may be a rare step of a count, which its fit would have pooled.
+is_further_step <- function(limits, column, x) is_outside(column, x) & x %in% 0:limits$highest_count
+
 refuse_recoding <- function(limits, column, levels, x) {
   known <- place(x, levels$label)
   new <- x[is.na(known)]
   if (!length(new) || (column$others && length(x) < limits$handful)) return()
   share <- length(new) / length(x) - (1 - Reduce(`+`, levels$share))
   if (column$kind == "flag") {
-    recoded <- share > limits$most || (share >= limits$third_values && length(new) >= limits$third_rows)
+    may_be_a_count <- all(1:2 %in% known) && all(is_further_step(limits, column, new))
+    recoded <- share > limits$most || (share - column$further * may_be_a_count >= limits$third_values && length(new) >= limits$third_rows)
   } else {
     replaced <- any(!is.na(known)) && !all(which(levels$share >= limits$common_level) %in% known)
     renamed <- share >= limits$common_level && length(new) >= limits$pile && replaced

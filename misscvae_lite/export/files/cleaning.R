@@ -102,6 +102,10 @@ is_vouched <- function(model, column, x) x %in% as.numeric(labels_of(model, colu
 odd_rows <- function(model, column, written, x) {
   odd <- list(newly_missing = is.na(written) & column$recorded %in% 1)
   levels <- labels_of(model, column$column, "level")
+  if (column$kind == "flag") {
+    further <- is_further_step(model$limits, column, x)
+    return(c(odd, list(outside = further, unseen = !is.na(x) & is.na(place(x, levels)) & !further)))
+  }
   if (length(levels)) return(c(odd, list(unseen = !is.na(x) & is.na(place(x, levels)))))
   if (column$kind != "number") return(odd)
   is_code <- is_far(column, x) & x %in% as.numeric(listed(model, "codes")) & !is_vouched(model, column, x)

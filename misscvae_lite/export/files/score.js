@@ -60,6 +60,8 @@ function withinRange(model, column, x) {
 function remarksOn(model, column, written, x) {
   if (isMissing(written)) return column.recorded === 1 ? ["newly_missing"] : [];
   const levels = labelsOf(model, column.column, "level");
+  const isFurtherStep = Number.isInteger(x) && x >= 0 && x <= model.about.limit_highest_count && (x < column.trained_from || x > column.trained_to);
+  if (column.kind === "flag" && isFurtherStep) return ["outside"];
   if (levels.length) return !isMissing(x) && place(x, levels) < 0 ? ["unseen"] : [];
   if (column.kind !== "number") return [];
   const isFar = (below, above) => below !== null && (x < below || x > above) && !(x === 0 && column.zeros);
