@@ -207,9 +207,9 @@ class External:
         if abs(after - before) > MAX_SHIFT * before:
             raise ValueError(
                 "the cohort is too small for a report that may leave. Pooling its small groups "
-                f"would move the model's mean risk from {before:.1%} to {after:.1%}, and so mislead "
-                "on its calibration. Validate it in more people or, for a report that stays in the "
-                "secure environment, write `small_cell_threshold: 0` under analysis."
+                f"would move the model's mean risk from {before:.1%} to {after:.1%}. Validate it "
+                "in more people or, for a report that stays in the secure "
+                "environment, write `small_cell_threshold: 0` under analysis."
             )
 
     def _remark_on_predictors(self, screened: Screened) -> None:

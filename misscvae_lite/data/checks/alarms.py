@@ -109,7 +109,9 @@ def _refuse_recoding(name: str, values: NDArray, summary: Summary) -> None:
         renamed = share >= LIMITS.common_level and is_new.sum() >= PILE and replaced
         # Numbers for words are other codes, however few the rows are.
         other_kind = all(map(str.isdigit, names)) and not any(map(str.isdigit, levels))
-        several = len(names) >= LIMITS.new_labels
+        # A handful of people with more labels than training had may all be of rare levels.
+        may_be_rare = recorded < LIMITS.handful and len(names) > len(levels)
+        several = len(names) >= LIMITS.new_labels and not may_be_rare
         recoded = renamed or (share > LIMITS.most and (several or other_kind))
     if recoded:
         raise _refusal(

@@ -46,7 +46,9 @@ refuse_recoding <- function(limits, column, levels, x) {
     replaced <- any(!is.na(known)) && !all(which(levels$share >= limits$common_level) %in% known)
     renamed <- share >= limits$common_level && length(new) >= limits$pile && replaced
     other_kind <- all(grepl("^[0-9]+$", new)) && !any(grepl("^[0-9]+$", levels$label))
-    recoded <- renamed || (share > limits$most && (length(unique(new)) >= limits$new_labels || other_kind))
+    may_be_rare <- length(x) < limits$handful && length(unique(new)) > nrow(levels)
+    several <- length(unique(new)) >= limits$new_labels && !may_be_rare
+    recoded <- renamed || (share > limits$most && (several || other_kind))
   }
   if (recoded) refuse_column(column, "is coded otherwise than in training, where it was ", toString(head(levels$label)), ". Here it also holds ", toString(head(unique(new))), ". Recode that.")
 }
