@@ -155,8 +155,13 @@ claim(
 # the rest. Hand that folder alone to whoever checks outputs, with [the rules that it
 # follows](../book/reference/release.md).
 #
+# Before anything is fitted, the study *pools* any group of under five people: a rare ethnic group is
+# counted with the commonest, say, and a handful of blanks are filled. No table and no coefficient can
+# then depend on how many those people were.
+#
 # The files in `notebooks/` are yours to edit. A cell's output never reaches the report. The one way
-# in is `study.release`, which takes only cells that `study.rules` has made:
+# in is `study.release`, which takes only cells that `study.rules` has made. For a table by any
+# column, `study.by_group` does the work of pandas' `groupby`, and merges groups that are too small:
 
 # %%
 from misscvae_lite.report.outputs import Table
@@ -164,11 +169,16 @@ from misscvae_lite.report.workspace import Workspace
 
 study = Workspace(here / mine, section="Further results")
 cohort, rules = study.cohort.table, study.rules
-rows = [
-    {"Sex": sex, "No HbA1c": rules.share(people["hba1c"].isna().sum(), len(people))}
-    for sex, people in cohort.groupby(rules.categories(cohort["sex"]), observed=True)
-]
-study.release(Table("hba1c", "HbA1c by sex", "Synthetic patients.", rows))
+
+
+def describe(at):
+    people = cohort.loc[at.people.index]
+    return {"No HbA1c": rules.share(people["hba1c"].isna().sum(), len(people))}
+
+
+columns = {"Sex": cohort["sex"], "Over 70": cohort["age"] > 70}
+rows = study.by_group(study.everyone(study.main.horizon), columns, describe)
+study.release(Table("hba1c", "Who has no HbA1c", "Synthetic patients.", rows))
 
 # %% [markdown]
 # ## Change the analysis
@@ -192,11 +202,12 @@ class AgeAndSex:
         return self.cox.predict_cumulative_incidence(X, times)
 
 
-study.add_rival("Age and sex", AgeAndSex())
+study.add_rival("Age and sex", AgeAndSex(), "A Cox model of age and sex alone.")
 
 # %% [markdown]
 # It was fitted on the same folds as the other methods, and from now on `study.predictions` includes
 # it. That is all that the tables of templates 2 and 3 loop over, so it appears in each.
+# The description goes into the report's Methods.
 #
 # **Another statistic, or another subgroup.** `at` holds one method's held-out risks at a horizon,
 # beside the outcomes and the study's censoring weights. A statistic is any function of those. This
@@ -221,9 +232,10 @@ by_region = study.release(Table("regions", "Error by region", "Synthetic patient
 by_region
 
 # %% [markdown]
-# To have a statistic in the report's own tables, add a line to `DISCRIMINATION` or `ACCURACY` in
-# template 2. It must then return a `Score`, as those of `metrics` do, so that two methods' scores
-# can be subtracted. To have a subgroup there, add its column to `subgroups` in template 3.
+# To have it in the report's own tables, add `Statistic("Root Brier", root_brier, "lower")` to
+# `ACCURACY` in template 2. The last argument says which way is better, so that the summary names the
+# right winner, and the plain number is given an interval by the jackknife. To have a subgroup there,
+# add its column to `subgroups` in template 3.
 #
 # **A figure for a journal.** A figure is a released table and a function that draws it, so it can
 # hold nothing that the table does not. The function is plain Matplotlib. `style` and `dpi` do the

@@ -16,6 +16,9 @@ from misscvae_lite.study import proposals
 from misscvae_lite.study.pairs import write_notebooks
 
 STUDIES = ("cvd", "diabetes", "ckd", "mortality")
+_TEMPORAL = (
+    "  # temporal: true                 # tests the later entrants; {test_from: YEAR} says which\n"
+)
 _TEMPLATES = files("misscvae_lite") / "templates"
 
 
@@ -102,6 +105,8 @@ def new_study(
         declared = "".join(f"  {line}\n" for line in proposals.declarations(data).values())
         print(f"These stand under `analysis:` in study.yml:\n{declared}", end="")
         options = {"horizons": "[]", "together": "false", "declared": declared}
+    # In the study of mortality everyone enters on one day, so nobody is a later entrant.
+    options["temporal"] = "" if study == "mortality" and table is None else _TEMPORAL
     with writing(target), scratch_folder(target) as scratch:
         written = {
             "study.yml": text + _template("analysis.txt").format(**options),

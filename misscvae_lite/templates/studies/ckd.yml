@@ -24,7 +24,7 @@ cohort:
     at_least: 2
     of: [hypertension, osteoarthritis, t2d, cvd, depression, anxiety, cancer]
   exclude_practices: [20024]  # merged practices: take the list from CPRD's release notes
-  # regions: [London, North East]
+  regions: [London, North East]   # the paper develops in the first, and shifts to the second
 outcome:
   first_of: [ckd]             # stages 3 to 5; whoever had it by the index is excluded
   competing: death

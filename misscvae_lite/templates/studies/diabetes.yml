@@ -18,7 +18,7 @@ cohort:
   index: {first_diagnosis: t2d}   # a new diagnosis, after a year of registration
   age: [60, 80]
   exclude_practices: [20024]  # merged practices: take the list from CPRD's release notes
-  # regions: [London, North East]
+  regions: [London, North East]   # the paper develops in the first, and shifts to the second
 outcome:
   first_of: [cvd]             # whoever had it by the index is excluded
   competing: death

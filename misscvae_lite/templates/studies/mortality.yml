@@ -18,7 +18,7 @@ cohort:
   index: 2005-01-01           # or {random: 1}, a day drawn for each person with that seed
   age: [65, 70]
   exclude_practices: [20024]  # merged practices: take the list from CPRD's release notes
-  # regions: [London, North East]
+  regions: [London, North East]   # the paper develops in the first, and shifts to the second
 outcome:
   first_of: [death]
 predictors:
