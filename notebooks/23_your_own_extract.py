@@ -155,9 +155,9 @@ claim(
 # the rest. Hand that folder alone to whoever checks outputs, with [the rules that it
 # follows](../book/reference/release.md).
 #
-# Before anything is fitted, the study *pools* any group of under five people: a rare ethnic group is
-# counted with the commonest, say, and a handful of blanks are filled. No table and no coefficient can
-# then depend on how many those people were.
+# Before anything is fitted, the study *pools* any group of under five people: a rare ethnic group
+# is counted with the commonest, say, and a handful of blanks are filled. No table and no
+# coefficient can then depend on how many those people were.
 #
 # The files in `notebooks/` are yours to edit. A cell's output never reaches the report. The one way
 # in is `study.release`, which takes only cells that `study.rules` has made. For a table by any
@@ -233,9 +233,9 @@ by_region
 
 # %% [markdown]
 # To have it in the report's own tables, add `Statistic("Root Brier", root_brier, "lower")` to
-# `ACCURACY` in template 2. The last argument says which way is better, so that the summary names the
-# right winner, and the plain number is given an interval by the jackknife. To have a subgroup there,
-# add its column to `subgroups` in template 3.
+# `ACCURACY` in template 2. The last argument says which way is better, so that the summary names
+# the right winner, and the plain number is given an interval by the jackknife. To have a subgroup
+# there, add its column to `subgroups` in template 3.
 #
 # **A figure for a journal.** A figure is a released table and a function that draws it, so it can
 # hold nothing that the table does not. The function is plain Matplotlib. `style` and `dpi` do the
