@@ -58,6 +58,9 @@ def case_mix(study: Workspace) -> Table:
             then = _then(trained, profile.people, name, rules)
         if "Mean (SD)" not in now:
             then.pop("Mean (SD)", None)
+        if not {"No", "Yes"} >= (now | then).keys() - {NOT_RECORDED}:  # one side has a third value
+            digits = {"No": "0", "Yes": "1"} if trained.kind != "category" else {}
+            now, then = ({digits.get(x, x): cell for x, cell in own.items()} for own in (now, then))
         for level in now | then:
             cells = {"Development": then.get(level, BLANK), "Here": now.get(level, BLANK)}
             if level != NOT_RECORDED or any(cell.value > 0 for cell in cells.values()):

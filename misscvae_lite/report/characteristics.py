@@ -101,8 +101,8 @@ def describe_column(
     """The rows that describe one column: each with its level, if any, and its cells."""
     is_flag = pd.api.types.is_numeric_dtype(values) and values.isin([0, 1]).all()
     if is_flag:
-        named = rules.meaning.level(str(values.name), 1)
-        yield _yes_or_no("Yes" if named == "1" else named, values == 1, rules, shown)
+        yes = rules.level_names(pd.Series([1], name=values.name))[1]
+        yield _yes_or_no(yes, values == 1, rules, shown)
     elif rules.is_measured(values):
         yield "", quartiles(values, rules, [*shown, *blank])
         if values.hasnans:

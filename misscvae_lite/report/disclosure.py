@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial, wraps
-from typing import Concatenate, ParamSpec
+from typing import Any, Concatenate, ParamSpec
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,9 @@ from misscvae_lite.report.pooling import NOT_RECORDED, pool
 from misscvae_lite.report.printable import in_order, is_a_code, is_harmless
 from misscvae_lite.study.settings import rounding_base, smallest_shown
 
+SHORT = 10  # values; a scale with no more is described level by level
 UNNAMED = "Categories not shown"
+_ANSWERS = {"0": "No", "1": "Yes", "False": "No", "True": "Yes"}
 P = ParamSpec("P")
 Value = float | Estimate | Score | None
 
@@ -130,13 +132,14 @@ class Rules:
 
     @_with_exact
     def mean(self, values: pd.Series) -> Cell:
-        """The mean and SD of a measurement, if there are as many values as quartiles need.
+        """The mean and SD, if there are as many values as quartiles need.
 
-        Those of a flag or a short scale would count the people at each value: use `share`.
+        Those of a short scale would count the people at each value, so none of them may be rare.
         """
         values = values.dropna().astype(float)
-        counts_people = self.threshold and is_scale(values, self.least)
-        if len(values) < max(2, 4 * self.threshold) or counts_people:
+        counts = values.value_counts()
+        counts_a_few = len(counts) <= SHORT and (counts < self.least).any()
+        if len(values) < max(2, 4 * self.threshold) or counts_a_few:
             return HIDDEN
         return mean_and_sd(values.mean(), values.std())
 
@@ -178,7 +181,13 @@ class Rules:
             return False
         if not is_scale(values, self.least):
             return not is_a_code(values) or self.may_print(values)
-        return values.nunique() > 10 and self.may_print(values)
+        return values.nunique() > SHORT and self.may_print(values)
+
+    def level_names(self, values: pd.Series) -> dict[Any, str]:
+        """What a reader calls each level. Unless they have names, 0 and 1 are No and Yes."""
+        names = {x: self.meaning.level(str(values.name), x) for x in values.dropna().unique()}
+        is_flag = set(names.values()) <= _ANSWERS.keys()
+        return {level: _ANSWERS[name] if is_flag else name for level, name in names.items()}
 
     def categories(self, values: pd.Series) -> pd.Series:
         """Return labels to group by, none of which names a person, a place or a small group.
@@ -190,9 +199,7 @@ class Rules:
         counts = counts[counts > 0]
         levels, ordered = in_order(values) if named else (list(counts.index), False)
         names: dict[object, str] = {}
-        called = {level: self.meaning.level(str(values.name), level) for level in levels}
-        if set(called.values()) == {"0", "1"}:
-            called = {level: "Yes" if text == "1" else "No" for level, text in called.items()}
+        called = self.level_names(values)
         for place, level in enumerate(levels, start=1):
             shown = called[level] if named else f"Category {place}"
             if not named and len(levels) > FEW_VALUES:
@@ -214,8 +221,8 @@ EXACT = Rules(0)
 
 def mean_and_sd(mean: float, sd: float) -> Cell:
     """Write a mean and SD that are known to count nobody."""
-    text = figures(mean, 3, sd)
-    return Cell(f"{text} ({figures(sd, 2)})", float(text.replace(",", "")))
+    decimals = max(0, 1 - math.floor(math.log10(sd)), 1 * (abs(mean) < 100)) if sd > 0 else 1
+    return Cell(f"{mean:z.{decimals}f} ({sd:.{decimals}f})", round(mean, decimals))
 
 
 def _numbers(value: Value) -> np.ndarray:

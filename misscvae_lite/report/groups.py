@@ -124,10 +124,10 @@ def changes(values: pd.Series, had: pd.Series, rules: Rules) -> Iterator[Change]
         levels, ordered = in_order(values)
         levels = levels if ordered else list(values.value_counts().index)
         levels = [level for level in levels if enough(values.isin([level]))]
-        names = {x: rules.meaning.level(name, x) for x in levels}
-        if values.dropna().isin([0, 1]).all():
-            answers = {"0": "no", "No": "no", "1": "yes", "Yes": "yes"}
-            names = {x: answers.get(text, text) for x, text in names.items()}
+        names = {
+            level: text.lower() if text in ("Yes", "No") else text
+            for level, text in rules.level_names(values).items()
+        }
         for level in levels[1:]:
             label = f"{names[level]} against {names[levels[0]]}"
             yield Change(name, label, level, levels[0])

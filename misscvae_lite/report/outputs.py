@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from misscvae_lite.report.cells import Cell, exact
@@ -118,7 +119,9 @@ class Table(Output):
         for name in text:
             columns[name] = plain[name].astype(object).where(plain[name].notna(), text[name])
             for end, numbers in ((f"{name}, lower", low[name]), (f"{name}, upper", high[name])):
-                written = [f"{x:z.12g}" if isinstance(x, float) and x == x else "" for x in numbers]
+                written = [
+                    _in_digits(x) if isinstance(x, float) and x == x else "" for x in numbers
+                ]
                 if any(written):
                     columns[end] = pd.Series(written)
         return pd.DataFrame(columns)
@@ -153,3 +156,8 @@ def _with_even_decimals(rows: Sequence[Row]) -> list[Row]:
         for row, cell, again in cells:
             row[column] = replace(again(decimals), exact=cell.exact)
     return list(evened)
+
+
+def _in_digits(number: float) -> str:
+    """With no exponent, which a spreadsheet's guard would take for a formula."""
+    return np.format_float_positional(number + 0.0, trim="-")

@@ -36,13 +36,18 @@ def legend(figure: Canvas) -> None:
     figure.legend(drawn.values(), drawn, loc="outside lower center", ncols=3)
 
 
-def calibration_points(axis: Axes, points: pd.DataFrame, look: dict[str, Any]) -> None:
-    """Draw `Observed`, with its interval, against `Expected`, on square axes that hold them all."""
+def calibration_points(
+    axis: Axes, points: pd.DataFrame, look: dict[str, Any], reach: float = 0.1
+) -> None:
+    """Draw `Observed`, with its interval, against `Expected`, on square axes.
+
+    The axes hold every point, and go at least as far as `reach`.
+    """
     x, low, high = points["Expected"], points["Observed low"], points["Observed high"]
     axis.plot(x, points["Observed"], markersize=4, linewidth=1, **look)
     axis.vlines(x, low, high, look["color"], linewidth=0.8)
-    reached = axis.get_xlim()[1] if not axis.get_autoscalex_on() else 0.1
-    top = np.nanmax([reached, *1.08 * x, *1.08 * high])
+    reached = axis.get_xlim()[1] if not axis.get_autoscalex_on() else 0
+    top = np.nanmax([reached, reach, *1.08 * x, *1.08 * high])
     axis.plot([0, top], [0, top], color="grey", linewidth=1, linestyle="--", zorder=0)
     axis.set(xlim=(0, top), xlabel="Predicted risk (per 100)")
     axis.set(ylim=(0, top), ylabel="Observed risk (per 100)", box_aspect=1)

@@ -1,7 +1,7 @@
 """A statistic by which methods are compared: its name, its function, and which way is better."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -11,7 +11,7 @@ import pandas as pd
 from misscvae_lite.metrics import Score
 from misscvae_lite.study.predictions import AtHorizon
 
-N_PARTS = 20  # that are left out in turn, for the interval of a statistic that brings none
+N_PARTS = 50  # that are left out in turn, for the interval of a statistic that brings none
 _DIRECTIONS = ("higher", "lower", "neither")
 
 
@@ -75,10 +75,16 @@ class Statistic:
         return self.function(curves[0], times, duration, event, **at.weights)
 
     def _jackknife(self, at: AtHorizon, value: float) -> Score:
-        """Leave out each twentieth of the people in turn, keeping any practices whole."""
-        clusters = at.weights["clusters"]
-        units = np.arange(len(at.people)) if clusters is None else pd.factorize(clusters)[0]
-        parts = units % N_PARTS
+        """Over people and, if they are known, over practices, as the metrics' own intervals are."""
+        over_people = self._leaving_out(at, value, np.arange(len(at.people)))
+        if (clusters := at.weights["clusters"]) is None:
+            return over_people
+        over_practices = self._leaving_out(at, value, pd.factorize(clusters)[0])
+        return replace(over_practices, over_people=over_people)
+
+    def _leaving_out(self, at: AtHorizon, value: float, units: np.ndarray) -> Score:
+        """Deal the units into parts at random, since a table may be sorted by its outcome."""
+        parts = np.random.default_rng(0).permutation(units.max() + 1)[units] % N_PARTS
         without = np.array([_number(self._apply(at.take(parts != p))) for p in np.unique(parts)])
         return Score(value, without.mean() - without, len(without) - 1)
 

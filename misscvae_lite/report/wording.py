@@ -68,7 +68,9 @@ def worst(checks: list[tuple[str, Cell]]) -> tuple[str, Cell] | None:
 def worst_calibration(checks: list[tuple[str, Any]]) -> str:
     """Describe the worst `O/E` and `Slope` in some rows, each paired with words for where it is."""
     text = words("")
-    ratios = [(where, row["O/E"]) for where, row in checks if math.isfinite(row["O/E"].low)]
+    ratios = [(where, row["O/E"]) for where, row in checks if "O/E" in row]
+    ratios = [(where, cell) for where, cell in ratios if math.isfinite(cell.low)]
+    slopes = [(where, row["Slope"]) for where, row in checks if "Slope" in row]
     if found := worst(ratios):
         where, cell = found
         text += words(
@@ -79,7 +81,7 @@ def worst_calibration(checks: list[tuple[str, Any]]) -> str:
             text += f"differs from 1 in {off} of {len(ratios)} checks; 1 in 20 would by chance."
         else:
             text += ", which chance could explain."
-    if (found := worst([(where, row["Slope"]) for where, row in checks])) and is_off(found[1]):
+    if (found := worst(slopes)) and is_off(found[1]):
         where, cell = found
         side = (
             "too alike" if cell.value > 1 else "too extreme" if cell.value > 0 else "out of order"

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -11,6 +11,7 @@ import pandas as pd
 
 from misscvae_lite.baselines import NAMES, method_name
 from misscvae_lite.data import DAYS
+from misscvae_lite.data.names import find_column
 from misscvae_lite.export import export_model
 from misscvae_lite.export.record_tables import columns_of
 from misscvae_lite.files import atomic_path
@@ -78,7 +79,7 @@ class Workspace(Design):
 
         A quantity is cut into rough thirds. Groups are merged until each has enough events.
         """
-        whole = self._groups(_for_everyone(by, self.cohort.table.index))
+        whole = self._groups(_for_everyone(by, self.cohort.table[self.cohort.id]))
         here = whole.loc[at.people.index]
         groups = pool(here, self.analysis.fewest, at.had)
         if groups.nunique() > 1:
@@ -89,14 +90,19 @@ class Workspace(Design):
     def by_group(
         self,
         at: AtHorizon,
-        columns: Mapping[str, pd.Series],
+        columns: Mapping[str, pd.Series] | Sequence[str],
         describe: Callable[[AtHorizon], Mapping[str, Cell]],
     ) -> list[Row]:
         """Return a table's rows: `By`, `Group` and the cells that `describe` makes of its people.
 
-        It divides the people by each of the named `columns` in turn, and withholds whatever the
-        other rows, or the rest of the report, would turn into a small count.
+        It divides the people by each of the `columns` in turn: Series under their titles, or the
+        names of the cohort's own. It withholds whatever the other rows, or the rest of the report,
+        would turn into a small count.
         """
+        if not isinstance(columns, Mapping):
+            names = [columns] if isinstance(columns, str) else columns
+            table, title = self.cohort.table, self.cohort.known.title
+            columns = {title(n): table[find_column(n, table.columns, "The cohort")] for n in names}
         rows: list[Row] = []
         for by, column in columns.items():
             groups = self.divide(at, column)
@@ -108,6 +114,8 @@ class Workspace(Design):
                     for group, cell in shown.items():
                         cells[group][heading] = self.rules.withhold(cell)
             rows += [{"By": by, "Group": group, **own} for group, own in cells.items()]
+            if not cells:
+                rows.append({"By": by, "Group": "Too few events to divide"})
         return rows
 
     def risk_groups(self, at: AtHorizon, cuts: Iterable[float]) -> list[tuple[float, float]]:
@@ -192,11 +200,20 @@ class Workspace(Design):
         return [records["exact" if exact else "safe"] for records in stored]
 
 
-def _for_everyone(values: Any, index: pd.Index) -> pd.Series:
-    """Take a column, or a list or array in its order, that has a value for each of the cohort."""
-    if len(values) != len(index) or isinstance(values, str):
+def _for_everyone(values: Any, ids: pd.Series) -> pd.Series:
+    """Take a column with the cohort's index or its ids, or a list in the cohort's order."""
+    is_indexed = isinstance(values, pd.Series)
+    if is_indexed and values.index.is_unique:
+        has_its_rows = len(values) == len(ids) and values.index.isin(ids.index).all()
+        if has_its_rows and values.index.name != ids.name:
+            return values.reindex(ids.index)
+        by_id = values.set_axis(values.index.astype(str))
+        if ids.astype(str).isin(by_id.index).all():
+            return by_id.loc[ids.astype(str)].set_axis(ids.index)
+    if is_indexed or isinstance(values, str) or len(values) != len(ids):
         raise ValueError(
             f"A column to divide by needs a value, or a blank, for each of the cohort's "
-            f'{len(index):,} people. Make it from study.cohort.table, as in cohort["age"] > 80.'
+            f'{len(ids):,} people. Make it from study.cohort.table, as in cohort["age"] > 80, or '
+            f"index it by their ids in '{ids.name}'."
         )
-    return values.reindex(index) if isinstance(values, pd.Series) else pd.Series(values, index)
+    return pd.Series(values, ids.index)

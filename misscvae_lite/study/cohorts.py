@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from filelock import FileLock
 
@@ -128,25 +129,33 @@ def pooled(cohort: Cohort, analysis: Analysis) -> tuple[Cohort, pd.DataFrame]:
 
     Ids, dates and existing risks have no groups that a report shows, so they stay as they are.
     """
-    threshold, table, known = (
-        smallest_shown(analysis.small_cell_threshold),
-        cohort.table,
-        cohort.known,
-    )
+    threshold, table = smallest_shown(analysis.small_cell_threshold), cohort.table
     risks = [_risk_column(cohort, analysis, name) for name in analysis.existing_risks]
     kept = [cohort.id, cohort.practice, entry_column(cohort, analysis), *risks, "duration", "event"]
     others = table.select_dtypes(exclude=["datetime", "datetimetz"]).columns.difference(kept)
     changed = pool_table(table[[n for n in table if n in [*cohort.predictors, *others]]], threshold)
-    changed["event"] = pool_events(table["event"].to_numpy(), threshold)
+    cohort = with_pooled_events(cohort, analysis)
+    changed["event"], known = cohort.table["event"], cohort.known
     new = table.assign(**{str(name): changed[name] for name in changed})
-    causes = known.named_causes or known.causes[: max(1, new["event"].max())]
     labels = {
         name: [x for x in levels if name not in new or x in set(new[name].dropna().unique())]
         for name, levels in known.labels.items()
     }
-    known = replace(known, causes=causes, labels=labels, small_cell_threshold=threshold)
+    known = replace(known, labels=labels, small_cell_threshold=threshold)
     tests = [name for name in cohort.tests if new[name].hasnans]
     return replace(cohort, table=new, known=known, tests=tests), what_was_pooled(table, changed)
+
+
+def with_pooled_events(cohort: Cohort, analysis: Analysis) -> Cohort:
+    """Pool the rare competing events, and describe only the causes that are then left."""
+    before, known = cohort.table["event"].to_numpy(), cohort.known
+    after = pool_events(before, smallest_shown(analysis.small_cell_threshold))
+    n_causes = max(1, after.max(initial=0))
+    new_code = dict.fromkeys(range(n_causes + 1, 1 + max([0, *known.event_codes.values()])), 0)
+    new_code |= {int(old): int(after[before == old][0]) for old in np.unique(before)}
+    codes = {value: new_code.get(code, code) for value, code in known.event_codes.items()}
+    known = replace(known, causes=known.causes[:n_causes], event_codes=codes)
+    return replace(cohort, table=cohort.table.assign(event=after), known=known)
 
 
 def printable(cohort: Cohort, definition: Study, analysis: Analysis) -> frozenset[str]:

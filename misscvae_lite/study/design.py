@@ -456,4 +456,6 @@ class Design:
 def _over_folds(notes: list[str]) -> str:
     """Join the folds' notes, and say so where they do not hold for every fold."""
     text = " In others: ".join(dict.fromkeys(filter(None, notes)))
-    return f"In some folds: {text}" if len(set(notes)) > 1 else text
+    if len(set(notes)) == 1:
+        return text
+    return f"In some folds: {text}" + " In the rest it was adapted." * ("" in notes)

@@ -19,7 +19,7 @@ from misscvae_lite.data.profile import Profile
 from misscvae_lite.data.small_groups import pool_table
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.study import inherited
-from misscvae_lite.study.cohorts import only_predictors, pooled
+from misscvae_lite.study.cohorts import only_predictors, pooled, with_pooled_events
 from misscvae_lite.study.fitting import Curves, Times, adapt, predict_curves
 from misscvae_lite.study.settings import Analysis
 from misscvae_lite.study.sides import Impossible, Rows
@@ -42,10 +42,9 @@ class External:
         self.model: Any = load_model(folder)
         self.method, names = method_name(self.model), list(self.model.feature_names_in_)
         meaning = replace(self.model.meaning_, time_unit=self._time_unit(unit, analysis))
-        event, vouched = cohort.y["event"].to_numpy(), analysis.saved_model.same_outcome
-        agreed = agree(
-            meaning, self.model.n_causes_, cohort.known, event, cohort.table.columns, vouched
-        )
+        seen, vouched = with_pooled_events(cohort, analysis), analysis.saved_model.same_outcome
+        event, columns = seen.y["event"].to_numpy(), seen.table.columns
+        agreed = agree(meaning, self.model.n_causes_, seen.known, event, columns, vouched)
         self.per_unit, self._n_causes = agreed.per_unit, agreed.n_causes
         self.notes = list(agreed.notes)
 

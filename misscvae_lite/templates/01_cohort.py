@@ -52,7 +52,7 @@ def observed_risk(at):
 
 # %%
 everyone = study.everyone(horizon)
-whom = "; ".join(map(meaning.whom, meaning.eligible))
+whom = "; ".join(f"{meaning.whom(x)} {meaning.units.get(x, '')}".strip() for x in meaning.eligible)
 competing = " and ".join(meaning.cause(code) for code in range(2, len(meaning.causes) + 1))
 competing = "other events" if competing.startswith("event 2") else competing
 text = words(
@@ -120,9 +120,9 @@ mix = study.release(case_mix.case_mix(study))
 # and groups with too few events are merged.
 #
 # To divide by a column of your own, add it to `columns`, as in `"Over 80": cohort["age"] > 80`. It
-# can be any Series with a value for each person. To show something else, add a line to `describe`:
-# `rules.count`, `share`, `mean` and `quartiles` each make a cell. For a table of its own, copy the
-# cell and give the `Table` another name.
+# can be any Series with the cohort's index, or with its ids as the index. To show something else,
+# add a line to `describe`: `rules.count`, `share`, `mean` and `quartiles` each make a cell. For a
+# table of its own, copy the cell and give the `Table` another name.
 
 # %%
 columns = study.subgroups | {}

@@ -64,7 +64,9 @@ DISCRIMINATION = [
 ]
 ACCURACY = [
     Statistic("Brier", metrics.brier_at, "lower", "mean squared error, weighted for censoring"),
-    Statistic("Scaled Brier", metrics.scaled_brier_at, "higher", "the share of that error saved"),
+    Statistic(
+        "Scaled Brier", metrics.scaled_brier_at, "higher", "the share saved against no model"
+    ),
     Statistic(
         "IBS", metrics.integrated_score, "lower", "the Brier score over time", of_curves=True
     ),
@@ -131,8 +133,8 @@ compared = {
     for ours, theirs in study.pairs(setting)
 }
 caption = (
-    f"The score of {judged} less the other method's, on the same people. A difference favours a "
-    "method only if its whole interval does."
+    f"The score of {judged} less the other method's, on the same people, at the last horizon "
+    "that both reach. A difference favours a method only if its whole interval does."
 )
 rows = [row for own in compared.values() for row in own]
 paired = Table("paired", "Paired differences", caption, rows, even_decimals=False)
@@ -159,6 +161,7 @@ def draw_paired(table, figure):
         hint = f"\n{side} of 0 favours\n{judged}" if side else ""
         axis.set_xlabel(f"Difference in {statistic.name}{hint}", fontsize=9)
         axis.locator_params("x", nbins=2)
+        axis.tick_params("x", labelsize=7)
 
 
 alt = "Intervals for the differences in scores between methods, against a line at zero."

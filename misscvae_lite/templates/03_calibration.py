@@ -37,9 +37,9 @@ judged = main.label
 #
 # Observed over expected risk (O/E) says whether the risks are right on average, and the slope
 # whether they are too extreme. Each function here makes one cell from one method's people, and
-# `COLUMNS` lists those in the tables: add, rename or remove a line there. A count or an observed
-# risk goes through `study.guarded`, which withholds it if, beside another row, it would tell of a
-# few people.
+# `COLUMNS` lists those in the tables: add, rename or remove a line there. A function's docstring
+# is its note. A count or an observed risk goes through `study.guarded`, which withholds it if,
+# beside another row, it would tell of a few people.
 
 
 # %%
@@ -57,19 +57,23 @@ def events(at):
 
 
 def observed(at):
+    """the risk per 100, weighted for censoring"""
     return study.guarded(at, rules.percent(calibration(at).observed, *at.size))
 
 
 def expected(at):
+    """the mean predicted risk per 100"""
     return study.guarded(at, rules.percent(calibration(at).expected, *at.size))
 
 
 def ratio(at):
+    """observed over expected risk, which is above 1 where predictions are too low"""
     return study.guarded(at, rules.estimate(calibration(at).ratio, *at.size))
 
 
-@lru_cache(maxsize=1)
 def slope(at):
+    """the Cox coefficient of log(−log(1 − risk)), or Fine and Gray's with competing events, which
+    is under 1 where predictions are too extreme"""
     return rules.estimate(metrics.calibration_slope(at.risk, *at.outcome, **at.weights), *at.size)
 
 
@@ -78,6 +82,7 @@ def concordance(at):
 
 
 def mean_error(at):
+    """the mean distance, per 100, from a person's risk to the smooth calibration curve"""
     curve = metrics.calibration_curve(at.risk, *at.outcome, **at.weights)
     return rules.estimate(100 * curve.mean_error, *at.size, digits=1)
 
@@ -92,13 +97,16 @@ COLUMNS = {
 }
 OVERALL = COLUMNS | {"ICI": mean_error}
 IN_GROUPS = COLUMNS | {"Uno's C": concordance}
-HOW = (
-    "Risks are per 100. Observed risk is weighted for censoring, and expected risk is the mean "
-    "prediction. O/E is above 1 where predictions are too low. The slope is the Cox coefficient "
-    "of log(−log(1 − risk)), or Fine and Gray's with competing events, and is under 1 where "
-    "predictions are too extreme. Dashes withhold figures that only a few events set apart from "
-    "others here, as when a handful of people have no risk."
-)
+
+
+def notes(columns):
+    """What each column is, from its function's docstring."""
+    said = {name: " ".join(make.__doc__.split()) for name, make in columns.items() if make.__doc__}
+    return "".join(f"{name}: {text}. " for name, text in said.items()) + (
+        "Dashes withhold figures that only a few events set apart from others here, as when a "
+        "handful of people have no risk."
+    )
+
 
 # %%
 checks = []  # every place in which the judged method's calibration is checked, for the summary
@@ -108,7 +116,8 @@ def cells(at, columns, where):
     """One row of a table. `where` says in words which people these are."""
     row = {name: make(at) for name, make in columns.items()}
     if at.method == study.judged:
-        checks.append((where, {"O/E": ratio(at), "Slope": slope(at)}))
+        kinds = {ratio: "O/E", slope: "Slope"}  # whatever their headings are
+        checks.append((where, {kinds[f]: row[name] for name, f in columns.items() if f in kinds}))
     return row
 
 
@@ -116,8 +125,7 @@ rows = [
     at.where | cells(at, OVERALL, f"at {at.horizon.label} ({at.setting.title.lower()})")
     for at in held_out
 ]
-caption = f"{HOW} The ICI is the mean distance, per 100, from a person's risk to the smooth curve."
-study.release(Table("calibration", "Calibration", caption, rows))
+study.release(Table("calibration", "Calibration", notes(OVERALL), rows))
 
 # %% [markdown]
 # ## Remedies, when a model from elsewhere is validated
@@ -251,7 +259,8 @@ caption = (
     "Each point is a group of people of similar predicted risk, and everyone is in one: a group "
     "with too few events joins the next. Each curve is a logistic regression on a restricted cubic "
     "spline of the risk's logit. The band is the first method's, and so is the bar at the top, "
-    "which spans the middle 50% and 80% of its risks. The diagonal is perfect."
+    "which spans the middle 50% and 80% of its risks. The diagonal is perfect. A curve may run on "
+    "beyond the axes."
 )
 plot = Table("calibration_plot", "Calibration plots", caption, dots, parts=parts)
 
@@ -260,14 +269,16 @@ plot = Table("calibration_plot", "Calibration plots", caption, dots, parts=parts
 def draw_calibration(table, figure):
     looks = style.looks(row["Line"] for part in (table, *table.parts.values()) for row in part.rows)
     for title, axis in panels.each(figure, table, height=3.8):
+        spread = panels.lines(table.parts["spread"], title)
+        reach = max([0.1, *(1.05 * row["90th centile"].max() for _, row in spread)])
         for line, dots in panels.lines(table, title):
-            panels.calibration_points(axis, dots, looks[line] | {"linestyle": "none"})
+            panels.calibration_points(axis, dots, looks[line] | {"linestyle": "none"}, reach)
         for line, curve in panels.lines(table.parts["smooth"], title):
             axis.plot(curve["Expected"], curve["Observed"], **looks[line] | {"marker": ""})
             if line == judged:
                 band = curve["Expected"], curve["Observed low"], curve["Observed high"]
                 axis.fill_between(*band, color=looks[line]["color"], alpha=0.15, linewidth=0)
-        for line, row in panels.lines(table.parts["spread"], title):
+        for line, row in spread:
             for low, high, width in (10, 90, 1), (25, 75, 5):
                 ends = row[f"{low}th centile"], row[f"{high}th centile"]
                 axis.hlines(0.97 * axis.get_ylim()[1], *ends, looks[line]["color"], linewidth=width)
@@ -297,7 +308,7 @@ for at in filter(is_tabled, last.values()):
             rows.append(labels | cells(part, IN_GROUPS, where))
             if at.method == study.judged:
                 dots += [{"Panel": by, "Line": group} | point for point in points(part, most=4)]
-caption = f"{HOW} Groups joined by + are too small to show apart."
+caption = f"{notes(IN_GROUPS)} Groups joined by + are too small to show apart."
 study.release(Table("subgroups", "Performance in subgroups", caption, rows))
 
 # %%
@@ -378,7 +389,7 @@ def draw_regions(table, figure):
 
 
 if rows:
-    table = Table("regions", "Each region left out", HOW, rows)
+    table = Table("regions", "Each region left out", notes(IN_GROUPS), rows)
     alt = "Each method's statistics in each region, with their intervals."
     display(study.release(Figure(table, draw_regions, alt) if POOLED else table))
     caption = (
@@ -391,8 +402,11 @@ if rows:
 # The summary names the worst of all those checks: in any setting, subgroup or region.
 
 # %%
-text = words("By {}, O/E is {} and the slope {}. ", main.horizon.label, ratio(main), slope(main))
-study.release(Finding("Calibration", text + wording.worst_calibration(checks), leads=True))
+quoted = [words("{} is {}", name, f(main)) for name, f in OVERALL.items() if f in (ratio, slope)]
+if quoted:
+    text = words("By {}, {}. ", main.horizon.label, wording.in_a_list(quoted))
+    text += wording.worst_calibration(checks)
+    display(study.release(Finding("Calibration", text, leads=True)))
 
 # %% [markdown]
 # ## Recalibration for another place or time

@@ -48,8 +48,8 @@ card = model.meaning_.account(model.n_causes_) | {  # the outcome, and who is in
     "Leakage check": "No predictor, or its missingness, was found to give the outcome away"
     + (f", leaving aside those that the authors vouch for: {vouched}." if vouched else "."),
     "Settings": ", ".join(f"{name} = {value}" for name, value in settings.items()),
-    "To predict": "Use the exported model's calculator or R scorer, or run misscvae predict on the "
-    "saved model. Give the same columns and units, and leave unknown values blank.",
+    "To predict": "Run misscvae predict on the saved model or, if it was exported, use its "
+    "calculator or R scorer. Give the same columns and units, and leave unknown values blank.",
     "Limits": f"It is validated up to {horizon.label}, within this cohort alone. It learns from "
     "which tests were done, so check its calibration wherever testing differs, and over time. It "
     "does not estimate a treatment's effect.",

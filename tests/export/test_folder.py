@@ -43,7 +43,7 @@ def test_the_checker_is_shown_each_small_group(tmp_path):
     X = data.X[["age"]].assign(rare=1 * (data.X.index < 22), common=data.X.index % 2)
     export_model(make_method("cox").fit(X, data.y), [5], tmp_path)
     page = (tmp_path / "for_the_output_checker.html").read_text("utf-8")
-    assert re.findall(r"<td>(\w+ is .*?)</td><td>(.*?)<", page) == [("rare is 1", "about 20")]
+    assert re.findall(r"<td>(\w+ is .*?)</td><td>(.*?)<", page) == [("rare is 1", "22")]
 
 
 def test_the_checker_is_shown_every_word_that_leaves(export):
@@ -83,7 +83,8 @@ def test_an_earlier_export_is_replaced_but_no_edit_or_file_of_the_users(export, 
     [
         ("v2_paper", "Only MissCVAE with"),
         ("v1_default", "Only MissCVAE with"),
-        ("v2_cox", "exact counts"),
+        ("v2_cox", "not pooled"),
+        ("v4_updated", "not pooled"),
     ],
 )
 def test_a_model_that_cannot_be_exported_says_so(root, tmp_path, name, message):

@@ -7,10 +7,11 @@ import sys
 import pandas as pd
 import pytest
 
-from misscvae_lite.baselines import load_model
+from misscvae_lite.baselines import make_method
 from misscvae_lite.cli import main
 from misscvae_lite.data import read_table, write_table
 from misscvae_lite.export import export_model
+from misscvae_lite.simulation import Simulator
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column")
 
@@ -158,15 +159,16 @@ def test_tables_that_do_not_belong_together_are_refused(rscript, export, tmp_pat
     assert [words for words, line in zip(expected, said, strict=True) if words not in line] == []
 
 
-@pytest.mark.parametrize("name", ["v3_updated", "v3_cox"])
-def test_a_model_of_release_0_3_keeps_its_risks(rscript, root, tmp_path, name):
-    released = root / "tests/model/released"
-    export_model(load_model(released / name), [1000], tmp_path)
-    options = "--cause", 2, "--trust", "age", "crp"
-    done = rscript(tmp_path / "score.R", released / "patients.csv", tmp_path / "r.csv", *options)
+def test_a_rare_step_of_a_count_is_scored_as_in_python(rscript, tmp_path):
+    data = Simulator().sample(300, seed=100)
+    strokes = 1 * (data.X.index < 90) + (data.X.index < 4)
+    X = data.X[["age"]].assign(strokes=strokes)
+    model = make_method("cox").fit(X, data.y)
+    export_model(model, [5], tmp_path)
+    write_table(X, tmp_path / "patients.csv")
+    done = rscript(tmp_path / "score.R", tmp_path / "patients.csv", tmp_path / "r.csv")
     assert done.returncode == 0, done.stderr
-    expected = list(pd.read_csv(released / "patients.csv")[name])
-    assert list(pd.read_csv(tmp_path / "r.csv")["risk_1000"]) == pytest.approx(expected, abs=1e-5)
+    agree(pd.read_csv(tmp_path / "r.csv", keep_default_na=False), model.predict_table(X, [5]))
 
 
 def test_histories_decide_who_gets_a_risk_as_in_python(in_r, rscript, export, tmp_path):

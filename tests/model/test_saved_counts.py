@@ -1,11 +1,8 @@
 """Search a saved model for the small counts of its training cohort."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
-from safetensors.numpy import load_file
 
 from misscvae_lite.baselines import make_method
 
@@ -25,31 +22,37 @@ def cohort(two_strokes, no_bmi, people=PEOPLE, any_stroke=100):
     return X[:people], pd.DataFrame({"duration": days, "event": 1 * (days < 400)})[:people]
 
 
-def told(method, folder, *hidden):
-    """Every number in model.json, and the arrays of means, but for what rests on age and BMI."""
-    make_method(method).fit(*cohort(*hidden)).save(folder)
-    about = json.loads((folder / "model.json").read_text(encoding="utf-8"))
-    del about["weights_sha256"], about["columns"][:2], about["profile"]["predictors"]["age"]
-    bmi = about["profile"]["predictors"].pop("bmi")
-    means = {
-        name: array.tolist()[-3:]
-        for name, array in load_file(folder / "weights.safetensors").items()
-        if name.endswith(("usual_mask", "centre", "missing.start"))
-    }
-    assert means
-    return about, bmi["recorded"], means
-
-
 @pytest.mark.parametrize("method", ["misscvae", "spline_cox"])
-def test_other_small_counts_give_the_same_constants(method, tmp_path):
-    truth = told(method, tmp_path, 2, 3)
-    neighbours = (
-        [(two, 3, PEOPLE, some) for two in (1, 3) for some in (99, 101, 102)],
-        [(2, 2), (2, 4)],
-        [(2, 3, PEOPLE - 1)],
-    )
-    for others in neighbours:
-        assert any(told(method, tmp_path, *hidden) == truth for hidden in others), others
+def test_other_small_counts_give_the_same_files(method, tmp_path):
+    def saved(two_strokes, no_bmi):
+        X, y = cohort(two_strokes, 0)
+        X.loc[:5, "bmi"] = X["bmi"].quantile(0.5, interpolation="lower")
+        make_method(method).fit(X.assign(bmi=X["bmi"].mask(X.index < no_bmi)), y).save(tmp_path)
+        return [file.read_bytes() for file in sorted(tmp_path.iterdir())]
+
+    assert saved(0, 0) == saved(2, 3) == saved(4, 1) != saved(5, 1)
+
+
+def test_a_pooled_value_of_a_count_gets_the_risk_of_the_next():
+    X, y = cohort(4, 0)
+    X, y = X[:200], y[:200]
+    model = make_method("cox").fit(X, y)
+    assert model.pooled_.to_numpy().tolist() == [["strokes", 2, 4, 1]]
+    found = model.predict_table(X, [300])
+    as_one = model.predict_table(X.assign(strokes=X["strokes"].clip(upper=1)), [300])
+    assert found["risk_300"].equals(as_one["risk_300"])
+    assert found["note"].str.contains("'strokes' is outside").sum() == 4
+    with pytest.raises(ValueError, match="'strokes' is coded otherwise"):
+        model.predict_table(X.assign(strokes=1 + (X.index < 4)), [300])
+
+
+def test_an_update_changes_no_effect_for_a_small_group():
+    X, y = cohort(30, 0)
+    model = make_method("spline_cox").fit(X, y).trusting("surgery")
+    updated = model.update(X[:300].assign(surgery=1 * (X.index[:300] < 3)), y[:300])
+    ratios = (updated.hazards_.effects[0, 0] / model.hazards_.effects[0, 0]).numpy()
+    age, surgery, of_the_score = ratios[0], ratios[3], ratios[np.isfinite(ratios)][-1]
+    assert surgery == pytest.approx(of_the_score) != age
 
 
 def test_the_last_time_is_no_one_patients():

@@ -134,7 +134,9 @@ def test_people_who_cannot_reach_the_horizon_are_left_out_and_cannot_be_gamed(
     use(misscvae=tripled_for_late_entrants, spline_cox=formula())
     study = open_study(table, data=data, horizons=[1500], **analysis)
     assert study.entry == "examined" and "examined" not in study.cohort.predictors
-    findings = run_templates(study, "12").findings
+    made = run_templates(study, "12")
+    findings, (sizes,) = made.findings, made.tables["sizes"].rows
+    assert (sizes["Train: people"].value, sizes["Scored: people"].value) == (2000, 1400)
     assert "left out at that horizon: 600 (30%)" in findings["Cohort"].text
     assert "No statistic tells it apart" in findings["Cross-validation"].text
 
@@ -228,9 +230,9 @@ def test_regions_are_pooled_and_a_wrong_one_widens_the_range(
     use(misscvae=wrong_in_one, spline_cox=formula())
     table = patients(6000).drop(columns="practice")
     table["region"] = "R" + (table.index % 5).astype(str)
-    tables = run_templates(
-        open_study(table, leave_out_regions=True, subgroups=[]), "3", drawn=True
-    ).tables
+    made = run_templates(open_study(table, leave_out_regions=True, subgroups=[]), "3", drawn=True)
+    tables = made.tables
+    assert "in the region “R0”" in made.findings["Calibration"].text
     assert [row["O/E"].low > 1.3 for row in tables["regions"].rows] == [True] + [False] * 9
     wrong, right = (r["Pooled"] for r in tables["regions_pooled"].rows if r["Statistic"] == "O/E")
     assert right.low < 1 < right.high and wrong.high - wrong.low > 4 * (right.high - right.low)

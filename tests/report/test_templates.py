@@ -193,3 +193,88 @@ def test_the_templates_use_only_what_the_manual_documents(root):
     names |= set(re.findall(rf"\b(?:{modules}|study)\.(\w+)\(", code))
     assert len(names) > 25
     assert [name for name in names - {"write_table"} if not re.search(rf"\b{name}\b", manual)] == []
+
+
+def statistic(line):
+    return {"ACCURACY = [": f"ACCURACY = [{line},"}
+
+
+def test_a_plain_number_gets_an_interval_and_the_right_winner(
+    patients, open_study, use, formula, run_templates
+):
+    use(misscvae=formula(), spline_cox=formula(power=0))
+    plain = "lambda *given, **weights: metrics.brier_at(*given, **weights).value"
+    study = open_study(
+        patients(2000).drop(columns="practice").sort_values("duration"), horizons=[900]
+    )
+    made = run_templates(study, "2", edits=statistic(f'Statistic("Error", {plain}, "lower")'))
+    rows = {row["Statistic"]: row for row in made.tables["paired"].rows}
+    mine, known = (rows[name]["Difference"] for name in ("Error", "Brier"))
+    assert rows["Error"]["Favours"] == "MissCVAE (default)"
+    assert mine.high - mine.low == pytest.approx(known.high - known.low, rel=0.25)
+    summary = made.findings["Cross-validation"].text
+    assert f"Error (by {mine.plain.lstrip('-')})" in summary and ") in Error." in summary
+    with pytest.raises(ValueError, match="'higher', 'lower'"):
+        run_templates(study, "2", edits=statistic(f'Statistic("Error", {plain}, "less")'))
+
+
+def test_statistics_can_be_renamed_and_removed(patients, open_study, use, formula, run_templates):
+    use(misscvae=formula(), spline_cox=formula(power=0))
+    edits = {
+        """Statistic("Uno's C",""": 'Statistic("Concordance",',
+        "STATISTICS = ": "ACCURACY = []\nSTATISTICS = ",
+        '    "O/E": ratio,\n    "Slope": slope,': '    "Ratio": ratio,',
+        """{"Uno's C": concordance}""": "{}",
+    }
+    study = open_study(patients(1500), horizons=[900], leave_out_regions=True)
+    made = run_templates(study, "23", drawn=True, edits=edits)
+    summary, text = made.findings["Cross-validation"].text, text_of(made.folder)
+    assert "in Concordance." in summary and "–" not in summary
+    assert "Uno" not in text and "Scaled Brier" not in text
+    first = made.tables["calibration"].rows[0]
+    assert f"Ratio is {first['Ratio']}" in made.findings["Calibration"].text
+    assert "slope" not in text.lower().replace("logistic slope", "") and "O/E:" not in text
+
+
+def test_a_table_by_a_column_of_ones_own_is_what_pandas_gives(patients, open_study, run_templates):
+    table = patients(1500)
+    table["rare"] = 1 * ((table["age"] < 65) & (table.index % 4 == 0))
+    edits = {
+        "study.subgroups | {}": '{"Old": cohort["age"] > 72, "Sex": cohort["sex"]}',
+        '# "Median age": rules.quartiles': '"Age": rules.mean',
+        '# "With diabetes": rules.share(people["diabetes"]': '"Rare": rules.share(people["rare"]',
+    }
+    made = run_templates(open_study(table, horizons=[900]), "1", edits=edits).tables[
+        "risk_by_group"
+    ]
+    exact, groups = made.exact.numbers(), table.groupby(table["age"] > 72)
+    assert list(exact["Group"]) == ["No", "Yes", "F", "M"]
+    assert list(exact["People"][:2]) == list(groups.size())
+    assert list(exact["Age"][:2]) == pytest.approx(list(groups["age"].mean()), abs=0.05)
+    # None of the old is rare, and the other group's count would say so.
+    assert [text == "–" for text in made.frame()["Rare"]] == [True, True, False, False]
+
+
+def test_the_points_of_a_calibration_plot_cover_everyone_with_a_decimal(
+    patients, open_study, use, formula, run_templates
+):
+    use(misscvae=formula(), spline_cox=formula())
+    tables = run_templates(open_study(patients(900), horizons=[900]), "3").tables
+    assert all(re.match(r"\d+\.\d ", x) for x in tables["calibration_plot"].frame()["Observed"])
+    for name in ("Observed", "Expected"):
+        shown = tables["subgroups"].frame()[name].str.extract(r"\.(\d+)")[0]
+        assert shown.str.len().nunique() == 1
+
+
+def test_a_column_of_ones_own_is_matched_by_id_or_refused(patients, open_study):
+    table = patients(600).assign(patid=np.arange(600)[::-1])
+    study = open_study(table)
+    everyone = study.everyone(study.main.horizon)
+
+    def sizes(column):
+        return [at.size for _, at in study.divide(everyone, column)]
+
+    old = table["age"] > 72
+    assert sizes(old.set_axis(table["patid"])) == sizes(old.sort_values()) == sizes(list(old))
+    with pytest.raises(ValueError, match="index it by their ids in 'patid'"):
+        sizes(old.set_axis(range(5, 605)))

@@ -40,7 +40,8 @@ def test_the_example_studies_support_every_setting_as_they_come(tmp_path, name):
         assert list(study.settings) == ["baseline"] and len(study.methods) == 2
     else:  # the paper's analysis
         assert list(study.settings) == ["baseline", "unseen", "shift"]
-        assert study.settings["unseen"].tested.mean() == pytest.approx(0.2, abs=0.04)
+        in_london = study.settings["unseen"].tested[study.main.tested]
+        assert in_london.mean() == pytest.approx(0.2, abs=0.04)
         assert study.methods[2:] == list(TABLE_2)
 
 
@@ -221,3 +222,24 @@ def test_blanks_in_place_of_every_censored_row_stop_the_study(patients, open_stu
     table["event"] = table["event"].where(table["event"] == 1)
     with pytest.raises(ValueError, match="blank.*write 0"):
         open_study(table)
+
+
+def test_cross_validation_can_keep_to_some_regions(patients, open_study):
+    table = patients()
+    study = open_study(table, cross_validate_in=["london"], unseen=True, shift=True)
+    in_london = table["region"] == "London"
+    assert (study.main.trained == in_london).all() and (study.main.tested == in_london).all()
+    unseen = study.settings["unseen"]
+    assert not ((unseen.trained | unseen.tested) & ~in_london).any()
+    assert (study.settings["shift"].tested == ~in_london).all()
+    with pytest.raises(ValueError, match="cross_validate_in: the cohort has no region 'Leeds'"):
+        open_study(table, cross_validate_in=["Leeds"])
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_the_temporal_line_that_a_shipped_study_offers_works(name, tmp_path):
+    file = new_study(tmp_path, name)
+    file.write_text(file.read_text().replace("# temporal:", "temporal:"))
+    settings = Workspace(file).settings
+    assert ("temporal" in settings) == (name != "mortality")
+    assert ("Only people in London" in settings["baseline"].description) == (name != "cvd")

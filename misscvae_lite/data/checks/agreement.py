@@ -85,8 +85,8 @@ def _shared_causes(
         raise Refusal(
             lambda say: (
                 f"The model allows for competing events ({rivals}), but column {cohort.event!r} "
-                "records none, so the risks from it would be too high. Code them as in training "
-                f"or, if none happened, {say.same_outcome}."
+                "records none, or too few to report, so the risks from it would be too high. Code "
+                f"them as in training or, if no more happened, {say.same_outcome}."
             )
         )
     competing = set(range(2, n_causes + 1))

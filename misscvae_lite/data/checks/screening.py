@@ -28,8 +28,8 @@ from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.profile import Profile, Summary
 
-NEWLY_MISSING = "is missing, which it never was in training"
-UNSEEN = "has a value unseen in training, which is not used"
+NEWLY_MISSING = "is missing, which it seldom or never was in training"
+UNSEEN = "has a value that was rare or unseen in training, which is not used"
 OUTSIDE = "is outside its range in training"
 EXTREME = "is far outside its range in training"
 OFF_SCALE = "lies between the steps of its scale"
