@@ -17,8 +17,8 @@ from misscvae_lite.data import load_pbc, load_support2
 from misscvae_lite.data.checks.screening import screen
 from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.meaning import Meaning
+from misscvae_lite.data.pooled_table import pool_table
 from misscvae_lite.data.profile import Profile
-from misscvae_lite.data.small_groups import pool_table
 
 SEED, SMALL = 0, 20
 FAULTS: dict[str, Callable[[pd.Series], pd.Series]] = {

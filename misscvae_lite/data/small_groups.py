@@ -20,12 +20,6 @@ MANY = 4  # times the threshold: so many people are too many to be counted with 
 SEVERAL = 5  # rare values: a mean and a variance cannot tell how many people have each of so many
 
 
-def pool_table(table: pd.DataFrame, threshold: int) -> pd.DataFrame:
-    """Return a table with each of its columns pooled."""
-    pooled = {name: pool_column(table[name], threshold) for name in table.columns}
-    return pd.DataFrame(pooled, table.index, copy=False)
-
-
 def pool_column(column: pd.Series, threshold: int) -> pd.Series:
     """Return a column with no rare level, no rare value of a scale, and no handful of blanks.
 
@@ -112,9 +106,8 @@ def _pool_levels(labels: pd.Series, threshold: int) -> pd.Series:
     rare = counts.drop(common.index)
     if rare.empty:
         return column
-    each_is_known = (rare == threshold - 1).all()  # their sum would tell
     joins: dict[Any, Any]
-    if common.empty or (rare.sum() >= MANY * threshold and not each_is_known):
+    if common.empty or rare.sum() >= MANY * threshold:
         joins = dict.fromkeys(rare.index, RARE)
     else:
         place = positions(column)
@@ -133,17 +126,23 @@ def _pool_levels(labels: pd.Series, threshold: int) -> pd.Series:
     return pd.Series(pooled, column.index, name=column.name)
 
 
+def moved(before: pd.Series, after: pd.Series) -> pd.Series:
+    """Who was given another value."""
+    if before.equals(after):  # which is quick, and true of most columns
+        return pd.Series(False, before.index)
+    return before.astype(object).ne(after.astype(object)) & (before.notna() | after.notna())
+
+
 def what_was_pooled(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
     """List each `column`, old `value`, its `people` and what it is `counted_as`. It is private."""
     rows = []
     for name in after.columns:
-        old, new = before[name], after[name]
-        if old.equals(new):
-            continue
-        pairs = pd.DataFrame({"old": old.astype(object), "new": new.astype(object)})
-        moved = pairs[pairs["old"].ne(pairs["new"]) & pairs.notna().any(axis=1)]
-        counts = moved.value_counts(dropna=False, sort=False).reset_index().to_numpy(object)
-        rows += [(name, value, people, now) for value, now, people in counts]
+        if (people := moved(before[name], after[name])).any():
+            pairs = pd.DataFrame(
+                {"old": before[name][people], "new": after[name][people]}, dtype=object
+            )
+            counts = pairs.value_counts(dropna=False, sort=False).reset_index().to_numpy(object)
+            rows += [(name, value, count, now) for value, now, count in counts]
     return pd.DataFrame(rows, columns=["column", "value", "people", "counted_as"], dtype=object)
 
 

@@ -20,7 +20,7 @@ SMALL_GROUP = 50  # people; the output checker is shown each group that may be s
 RANGES = {
     "declared range": ["lowest", "highest"],
     "range in training": ["trained_from", "trained_to"],
-    "low, typical and high": ["low", "size", "high"],
+    "low, typical and high, zeros aside,": ["low", "size", "high"],
 }
 
 

@@ -26,8 +26,9 @@ from misscvae_lite.data.extremes import last_time
 from misscvae_lite.data.kinds import as_table
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
+from misscvae_lite.data.pooled_table import pool_table
 from misscvae_lite.data.profile import Profile
-from misscvae_lite.data.small_groups import pool_events, pool_table, what_was_pooled
+from misscvae_lite.data.small_groups import pool_events, what_was_pooled
 from misscvae_lite.refusals import Refusal
 
 from . import saving, updating
@@ -111,7 +112,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         threshold = meaning.threshold
         self.meaning_ = replace(meaning.of(list(checked.columns)), small_cell_threshold=threshold)
         self.max_time_, self.n_causes_ = last_time(duration, threshold), int(event.max())
-        table, event = pool_table(checked, threshold), pool_events(event, threshold)
+        table, event = pool_table(checked, threshold, meaning), pool_events(event, threshold)
         self.pooled_ = what_was_pooled(checked, table)
         seed, self.profile_ = _seed(self.random_state), Profile.of(table, threshold)
         self.columns_ = Columns.learn(table, self.profile_, self.unskew)
@@ -431,9 +432,8 @@ class SurvivalEstimator(BaseEstimator, ABC):
 
     def _pooled(self, screened: Screened) -> pd.DataFrame:
         """Another site's people whom the model is for, as it may learn from them."""
-        return pool_table(
-            pd.DataFrame(screened.columns)[screened.eligible], self.meaning_.threshold
-        )
+        people = pd.DataFrame(screened.columns)[screened.eligible]
+        return pool_table(people, self.meaning_.threshold, self.meaning_)
 
     @torch.no_grad()
     def _curves(

@@ -35,6 +35,11 @@ class Overlaps:
             self._known[at] = self._near_a_later_horizon(at) or self._near_a_whole_group(at)
         return self._known.get(at, False)
 
+    def settle_together(self, whole: AtHorizon, parts: list[AtHorizon]) -> None:
+        """Withhold all the parts of a whole, or none: each is the whole less the others."""
+        if any(map(self.tell, [whole, *parts])):
+            self._known.update(dict.fromkeys(parts, True))
+
     def _near_a_later_horizon(self, at: AtHorizon) -> bool:
         later = [horizon.time for horizon in self.horizons if horizon.time > at.horizon.time]
         return any(events_between(at, at.horizon.time, time) < self.least for time in later)

@@ -58,12 +58,11 @@ class Workspace(Design):
 
     @cached_property
     def _overlaps(self) -> Overlaps:
-        """Every breakdown that the templates can show: by a subgroup, a level or a missing test."""
+        """Every breakdown that the templates can show: by a subgroup, or by a column's levels."""
         (table, subgroups), cohort = self._opened, self.cohort
         described = [table[name] for name in filter(None, [*cohort.predictors, cohort.region])]
         levelled = [values for values in described if not self.rules.is_measured(values)]
         breakdowns = [self._groups(values) for values in [*subgroups, *levelled]]
-        breakdowns += [table[test].isna().astype("category") for test in cohort.tests]
         return Overlaps(self.everyone, self.horizons, breakdowns, self.rules.least)
 
     def _groups(self, values: pd.Series) -> pd.Series:
@@ -83,9 +82,12 @@ class Workspace(Design):
         here = whole.loc[at.people.index]
         groups = pool(here, self.analysis.fewest, at.had)
         if groups.nunique() > 1:
+            parts = {}
             for label in groups.cat.categories:
                 group = whole.index[whole.isin(here[groups == label].unique())]
-                yield label, replace(at.take(groups == label), group=group)
+                parts[label] = replace(at.take(groups == label), group=group)
+            self._overlaps.settle_together(at, list(parts.values()))
+            yield from parts.items()
 
     def by_group(
         self,

@@ -17,7 +17,8 @@ from misscvae_lite.cprd.study import Study
 from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.outcomes import DAYS
-from misscvae_lite.data.small_groups import pool_events, pool_table, what_was_pooled
+from misscvae_lite.data.pooled_table import pool_table
+from misscvae_lite.data.small_groups import pool_events, what_was_pooled
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import code_key, files_key, key
 from misscvae_lite.refusals import STUDY, worded
@@ -133,7 +134,8 @@ def pooled(cohort: Cohort, analysis: Analysis) -> tuple[Cohort, pd.DataFrame]:
     risks = [_risk_column(cohort, analysis, name) for name in analysis.existing_risks]
     kept = [cohort.id, cohort.practice, entry_column(cohort, analysis), *risks, "duration", "event"]
     others = table.select_dtypes(exclude=["datetime", "datetimetz"]).columns.difference(kept)
-    changed = pool_table(table[[n for n in table if n in [*cohort.predictors, *others]]], threshold)
+    columns = [name for name in table.columns if name in [*cohort.predictors, *others]]
+    changed = pool_table(table[columns], threshold, cohort.known)
     cohort = with_pooled_events(cohort, analysis)
     changed["event"], known = cohort.table["event"], cohort.known
     new = table.assign(**{str(name): changed[name] for name in changed})

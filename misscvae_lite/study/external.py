@@ -15,8 +15,8 @@ from misscvae_lite.data.checks.agreement import agree
 from misscvae_lite.data.checks.screening import Screened, screen
 from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.names import find_column, plain
+from misscvae_lite.data.pooled_table import pool_table
 from misscvae_lite.data.profile import Profile
-from misscvae_lite.data.small_groups import pool_table
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.study import inherited
 from misscvae_lite.study.cohorts import only_predictors, pooled, with_pooled_events
@@ -61,7 +61,7 @@ class External:
             self._check_pooling(X)
         self._remark_on_predictors(screened)
         threshold = meaning.threshold  # to see them as the model's fit did
-        self._recall_its_past(Profile.of(pool_table(self._X, threshold), threshold))
+        self._recall_its_past(Profile.of(pool_table(self._X, threshold, meaning), threshold))
 
     @property
     def last_time(self) -> float:

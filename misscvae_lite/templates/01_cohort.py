@@ -219,10 +219,8 @@ study.release(Figure(incidence, draw_incidence, "The risk of the outcome against
 rows = []
 for test in study.cohort.tests:
     done = cohort[test].notna()
-    risks = {
-        "Risk where observed": observed_risk(everyone.take(done)),
-        "Risk where missing": observed_risk(everyone.take(~done)),
-    }
+    sides = {"Risk where observed": everyone.take(done), "Risk where missing": everyone.take(~done)}
+    risks = {name: study.guarded(side, observed_risk(side)) for name, side in sides.items()}
     row = {"Test": meaning.title(test, unit=False), "Observed": rules.share(done.sum(), len(done))}
     rows.append(row | rules.together(risks))
 caption = f"The observed risk of the outcome, per 100, by {horizon.label}."

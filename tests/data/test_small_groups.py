@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from misscvae_lite import Meaning
+from misscvae_lite.data.pooled_table import pool_table
 from misscvae_lite.data.small_groups import (
     RARE,
     is_scale,
     pool_column,
     pool_events,
-    pool_table,
     pooling_note,
     what_was_pooled,
 )
@@ -41,7 +42,7 @@ CASES = {
         {"1": 50, "2": 11, "Unknown": 70},
     ),
     "many rare levels": ({"clerk": 50, **MANY_RARE}, {"clerk": 50, RARE: 21}),
-    "rare levels whose sum would tell": ({"z": 50, **dict.fromkeys("abcde", 4)}, {"z": 70}),
+    "not quite many": ({"z": 50, **dict.fromkeys("abcdef", 3)}, {"z": 68}),
     "a few blanks": ({"a": 8, "b": 50, BLANK: 4}, {"a": 8, "b": 54}),
     "a few recorded": ({1.5: 2, 2.5: 2, BLANK: 90}, {BLANK: 94}),
     "a sparse flag": ({0: 4, 1: 3, BLANK: 90}, {BLANK: 97}),
@@ -99,3 +100,17 @@ def test_the_private_account_lists_each_group():
     pooled = what_was_pooled(before, pool_table(before, 5))
     assert pooled.fillna(BLANK).to_numpy().tolist() == [["a", 1, 3, 0], ["b", BLANK, 2, "u"]]
     assert "in 'a', 1 (3) as 0; in 'b', blank (2) as u." in pooling_note(pooled, 5)
+
+
+def test_a_formula_is_worked_out_again_from_the_pooled_inputs():
+    formulas = {"total": "a + b", "twice": "2 * total", "band": "ifelse(group == 'rare', 9, a)"}
+
+    def pooled(rare):
+        row = np.arange(60)
+        table = pd.DataFrame({"a": row % 2, "b": 1 * (row < rare)})
+        table["group"] = pd.Categorical(np.where(row < rare, "rare", "usual"))
+        table["total"] = table["a"] + table["b"]
+        table = table.assign(twice=2 * table["total"], band=table["a"].mask(row < rare, 9))
+        return pool_table(table, 5, Meaning(formulas=formulas)).astype(object).to_numpy().tolist()
+
+    assert pooled(4) == pooled(1) == pooled(0)

@@ -256,7 +256,7 @@ def test_a_few_people_without_a_risk_leave_no_trace_in_the_counts(
     groups = tables["subgroups"]
     both = groups.frame().assign(n=groups.exact.frame()["People"]).groupby(["By", "Group"])
     withheld = both["Observed"].last() == "–"
-    assert withheld[both["n"].nunique() == 2].all() and not withheld.all()
+    assert withheld.all() and "–" not in set(both["Observed"].first())
 
 
 def test_one_event_in_a_third_region_leaves_no_trace(open_study, use, formula, run_templates):

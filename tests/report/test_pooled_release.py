@@ -14,6 +14,9 @@ from misscvae_lite.report.workspace import Workspace
 
 SEEDS = range(int(os.environ.get("COHORTS_TO_POOL", 3)))
 PEOPLE = 500
+FORMULAS = {
+    "predictors": {"derived": {"burden": {"formula": "age * (1 + strokes + dialysis) / bmi"}}}
+}
 OPTIONS = {
     "horizons": [365],
     "folds": 2,
@@ -97,7 +100,7 @@ def leaves(write_study, run_templates):
     def run(table, threshold, drawn=False, model=None):
         options = OPTIONS | {"small_cell_threshold": threshold}
         data = {"categorical": ["stage", "job"], "causes": ["death", "transplant"]}
-        file = write_study(table, data=data, **options)
+        file = write_study(table, data=data, sections=FORMULAS, **options)
         study = Workspace(file, model=model)
         made = run_templates(study, "123" if model else "1234", drawn=drawn)
         return study, contents(made.folder, study.outputs / "export")
@@ -113,7 +116,7 @@ def test_no_byte_of_the_release_or_the_export_depends_on_a_small_group(leaves, s
     _, without = leaves(with_small_groups(table, threshold, None), threshold, drawn)
     rng = np.random.default_rng([seed, threshold])
     study, found = leaves(with_small_groups(table, threshold, rng), threshold, drawn)
-    assert set(study.pooled["column"]) == set(table) - {"age", "crp", "duration"}
+    assert set(study.pooled["column"]) == {*table, "burden"} - {"age", "crp", "duration"}
     assert [name for name in without | found if without.get(name) != found.get(name)] == []
     assert {"misscvae/model/effects.csv", "spline_cox/calculator.html"} <= set(found)
     assert not any(b"ransplant" in content for content in found.values())
@@ -194,3 +197,15 @@ def test_the_order_of_cells_changes_no_figure(open_study, use, formula, run_temp
     assert made[0].files == made[1].files
     counts = made[0].tables["calibration"].frame().set_index("Method")["Events"]
     assert counts["OLD"] == "–" != counts["Spline Cox"]
+    assert set(
+        made[0].tables["subgroups"].frame().query("Method.str.startswith('OLD')")["Events"]
+    ) <= {"–"}
+
+
+def test_a_test_that_all_men_but_two_had_gives_no_risks(open_study, run_templates):
+    table = cohort(2)
+    men = table.index[table["sex"] == "M"]
+    table["psa"] = table["bmi"].where(table.index.isin(men[2:]))
+    tests = run_templates(open_study(table, horizons=[365]), "1").tables["tests"].frame()
+    shown = tests.set_index("Test").filter(like="Risk").ne("–")
+    assert shown.loc["CRP"].all() and not shown.loc["PSA"].any()

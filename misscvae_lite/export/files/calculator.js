@@ -130,8 +130,8 @@ function show() {
   byId("result").replaceChildren(`The risk of ${model.about.outcome} within ${timeInWords(time)} is `,
     make("strong", {}, percent(risk)), ` (95% interval ${percent(lower)} to ${percent(upper)}).`);
   byId("frequency").textContent = `Of 100 people with this record, ${people ? `about ${Math.min(people, 99)}${people > 99 ? " or more" : ""}` : "fewer than 1"} would be expected to have it.`;
-  const always = [...cleaned.remarks].filter(([, own]) => own.includes("newly_missing")).map(([name]) => labelOf(name));
-  byId("always").textContent = always.length ? `These were known for everyone in the study, so without them the risk may be far off: ${always.join("; ")}.` : "";
+  const always = [...cleaned.remarks].filter(([name, own]) => own.includes("newly_missing") && !isUnused(fields.get(name).column)).map(([name]) => labelOf(name));
+  byId("always").textContent = always.length ? `These were known for nearly everyone in the study, so without them the risk may be far off: ${always.join("; ")}.` : "";
   byId("marks").replaceChildren(...[...marks, ...assumedHistories()].map((mark) => make("p", { class: "notice" }, mark)));
   drawPeople(risk);
   listParts(record, cleaned.values, time);

@@ -5,11 +5,14 @@ const NONE_OF_THESE = "(none of these)";
 const fields = new Map();
 const rulesOf = (name) => model.eligibility.filter((rule) => rule.column === name);
 const isHistory = (column) => rulesOf(column.column).some(({ rule }) => rule === "without" || rule === "requires");
+// A predictor that had one value in everyone, or in nobody, once its small groups were pooled.
+const isUnused = (column) => column.predictor && column.kind === "constant" && [0, 1].includes(column.recorded);
+const isAlwaysNoOrYes = (column) => isUnused(column) && ["0", "1"].includes(labelsOf(model, column.column, "level").join());
 const inWords = (items, last) => [items.slice(0, -1).join(", "), items.at(-1)].filter(Boolean).join(` ${last} `);
 
 function nameOf(column, label) {
   const { name } = model.labels.find((row) => row.column === column.column && row.label === label && row.name) ?? {};
-  const isYesOrNo = isHistory(column) || (column.kind === "flag" && labelsOf(model, column.column, "level").join() === "0,1");
+  const isYesOrNo = isHistory(column) || isAlwaysNoOrYes(column) || (column.kind === "flag" && labelsOf(model, column.column, "level").join() === "0,1");
   return name ?? (isYesOrNo ? { 0: "No", 1: "Yes" }[label] : null) ?? label;
 }
 
@@ -30,7 +33,7 @@ function choicesFor(column) {
   if (column.kind === "number") return closedScale(column);
   if (own("eligible").length) return [...own("eligible"), NONE_OF_THESE];
   const known = [...new Set([...own("level"), ...own("formula"), ...own("named")])];
-  for (const words of isHistory(column) ? [model.about.no_words, model.about.yes_words] : []) {
+  for (const words of isHistory(column) || isAlwaysNoOrYes(column) ? [model.about.no_words, model.about.yes_words] : []) {
     if (!known.some((label) => words.split(" ").includes(key(label)))) known.push(words.split(" ")[0]);
   }
   known.sort((a, b) => a.localeCompare(b, "en", { numeric: true }));
@@ -50,6 +53,7 @@ function hintsFor(column, isMenu) {
   const gives = model.columns.filter((other) => reads(other.column).includes(name)).map((other) => `“${other.label}”`);
   if (column.formula) hints.push(`Worked out from ${inWords(reads(name).map((of) => `“${labelOf(of)}”`), "and")}.`);
   if (gives.length && !column.predictor) hints.push(`Used to work out ${inWords(gives, "and")}.`);
+  if (isUnused(column) && !gives.length) hints.push("Too few people in the study differed in this for the model to learn from it, so the risk does not allow for it.");
   if (isMenu) return hints;
   hints.push(...labelsOf(model, name, "named").filter((label) => nameOf(column, label) !== label).map((label) => `${label} means “${nameOf(column, label)}”.`));
   if (range) hints.push(`It must be from ${range.from} to ${range.to}.`);
