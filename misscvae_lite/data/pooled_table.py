@@ -25,8 +25,10 @@ def pool_table(table: pd.DataFrame, threshold: int, meaning: Meaning | None = No
             if rows.any():
                 inputs = {n: pooled[n].to_numpy() for n in reads}
                 worked, _ = derivation.reconcile(name, np.full(len(table), np.nan), inputs)
-                values = table[name].astype(float).mask(rows, meaning.within_range(name, worked))
-                pooled[name] = pool_column(values, threshold)
+                values = np.where(
+                    rows, meaning.within_range(name, worked), table[name].astype(float)
+                )
+                pooled[name] = pool_column(pd.Series(values, table.index, name=name), threshold)
     return pd.DataFrame(pooled, table.index, copy=False)
 
 

@@ -56,8 +56,9 @@ def is_scale(numbers: pd.Series, threshold: int) -> bool:
         return False
     counts = numbers.value_counts()
     rare = counts[counts < threshold]
-    mostly_rare = len(rare) >= SEVERAL and rare.sum() >= min(MANY * threshold, counts.sum() / 2)
-    return len(counts) <= FEW_VALUES and not mostly_rare
+    is_whole = (counts.index.to_numpy(float) % 1 == 0).all()
+    enough = min(MANY * threshold, counts.sum() / 2) if is_whole else threshold
+    return len(counts) <= FEW_VALUES and not (len(rare) >= SEVERAL and rare.sum() >= enough)
 
 
 def usual_value(column: pd.Series, threshold: int) -> Any:
@@ -83,15 +84,27 @@ def positions(column: pd.Series) -> dict[Any, float]:
 
 
 def _pool_values(numbers: pd.Series, threshold: int) -> pd.Series:
-    """Move each rare value to the nearest common one. If there is none, it is blank."""
+    """Move each rare value to the nearest common one. If there is none, it is blank.
+
+    Rare values at one end that are enough between them become the next step, as 2 and 3 become
+    "2 or more". That step is set by the common values, so it is no one person's.
+    """
     counts = numbers.value_counts().sort_index()
-    common, rare = counts.index[counts >= threshold], counts.index[counts < threshold]
-    if common.empty:
+    common, rare = counts.index[counts >= threshold].to_numpy(), counts[counts < threshold]
+    if rare.empty:
+        return numbers
+    if not len(common):
         return pd.Series(np.nan, numbers.index, name=numbers.name)
-    for value in rare:
-        nearest = common[int(np.argmin(np.abs(common.astype(float) - float(value))))]
-        numbers = numbers.mask(numbers.isin([value]), nearest)
-    return numbers
+    joins = {x: common[np.abs(common.astype(float) - x).argmin()] for x in rare.index}
+    step = np.diff(common).min() if len(common) > 1 else 1
+    for end, direction in (common[0], -1), (common[-1], 1):
+        tail = rare[direction * (rare.index.astype(float) - end) > 0]
+        if tail.sum() >= threshold:
+            joins |= dict.fromkeys(tail.index, end + direction * step)
+    pooled = numbers
+    for value, joined in joins.items():
+        pooled = pooled.mask(numbers.isin([value]), joined)
+    return pooled
 
 
 def _pool_levels(labels: pd.Series, threshold: int) -> pd.Series:

@@ -156,7 +156,7 @@ def table_one(study: Workspace, by: Mapping[str, Any] | None = None) -> Table:
     if rules.threshold:
         caption += (
             f" A level of under {rules.least} people, if there was one, is counted with its "
-            "neighbour or with the commonest."
+            "neighbour or with the commonest. So the last step of a scale may mean that or more."
         )
     if NOT_RECORDED in {row["Level"] for row in rows}:
         caption += " A median is of those for whom the value was recorded."

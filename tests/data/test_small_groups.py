@@ -34,6 +34,9 @@ CASES = {
     "a flag that few have": ({0: 90, 1: 4}, {0: 94}),
     "a flag that few lack": ({0: 2, 1: 90}, {1: 92}),
     "a count's tail": ({0: 90, 1: 20, 2: 3, 5: 1}, {0: 90, 1: 24}),
+    "a tail that is enough": ({0: 90, 1: 4, 2: 3, 7: 1}, {0: 90, 1: 8}),
+    "both tails": ({0: 3, 10: 3, 20: 50, 30: 9, 50: 2, 90: 3}, {10: 6, 20: 50, 30: 9, 40: 5}),
+    "a dose that few take": 2 * ({0: 90, **dict.fromkeys([0.5, 1.5, 2, 2.5, 9], 1)},),
     "a score's middle": ({1: 30, 3: 2, 4: 9, 9: 60}, {1: 30, 4: 11, 9: 60}),
     "no order": ({"a": 8, "b": 50, "c": 3, "d": 4, BLANK: 99}, {"a": 8, "b": 57, BLANK: 99}),
     "an order": ({"<5": 2, "5 to 9": 7, "10+": 70}, {"5 to 9": 9, "10+": 70}),
@@ -98,7 +101,10 @@ def test_a_rare_competing_event_joins_another_or_is_censored():
 def test_the_private_account_lists_each_group():
     before = pd.DataFrame({"a": column({0: 17, 1: 3}), "b": column({"u": 18, BLANK: 2}), "c": 1})
     pooled = what_was_pooled(before, pool_table(before, 5))
-    assert pooled.fillna(BLANK).to_numpy().tolist() == [["a", 1, 3, 0], ["b", BLANK, 2, "u"]]
+    assert pooled.mask(pooled.isna(), BLANK).to_numpy().tolist() == [
+        ["a", 1, 3, 0],
+        ["b", BLANK, 2, "u"],
+    ]
     assert "in 'a', 1 (3) as 0; in 'b', blank (2) as u." in pooling_note(pooled, 5)
 
 

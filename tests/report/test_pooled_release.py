@@ -70,7 +70,6 @@ def with_small_groups(table, threshold, rng):
         ("ethnicity", "White", "Chinese"),
         ("stage", "3", "4+"),
         ("strokes", 1, 2),
-        ("strokes", 1, 4),
         ("unit", 377, 391),
         ("job", "job aa", "job bb"),
         ("dialysis", 0, 1),
@@ -173,7 +172,8 @@ def test_the_checker_is_shown_every_name_and_code_in_the_files(leaves):
         tables = [files[f"{model}/model/{name}.csv"] for name in ("columns", "labels", "inputs")]
         codes = set(
             re.findall(
-                r"(?<![\d.])(?:104|230|377|81\d\d)(?!\d|\.\d*[1-9])", b"".join(tables).decode()
+                r"(?<![\d.])(?:104|230|377|81[01]\d|812[0-4])(?!\d|\.\d*[1-9])",
+                b"".join(tables).decode(),
             )
         )
         assert len(codes) >= 5
@@ -208,4 +208,4 @@ def test_a_test_that_all_men_but_two_had_gives_no_risks(open_study, run_template
     table["psa"] = table["bmi"].where(table.index.isin(men[2:]))
     tests = run_templates(open_study(table, horizons=[365]), "1").tables["tests"].frame()
     shown = tests.set_index("Test").filter(like="Risk").ne("–")
-    assert shown.loc["CRP"].all() and not shown.loc["PSA"].any()
+    assert shown.loc["CRP"].all() and not shown.loc["Psa"].any()

@@ -22,6 +22,7 @@ from misscvae_lite.data.checks.alarms import (
     unseen,
 )
 from misscvae_lite.data.checks.missing_codes import USUAL_CODES
+from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.kinds import as_numbers
 from misscvae_lite.data.labels import tidied
 from misscvae_lite.data.meaning import Meaning
@@ -86,8 +87,6 @@ def screen(
     summaries, derivation = profile.predictors, None
     absent = [name for name in summaries if name not in X.columns]
     if meaning.formulas:
-        from misscvae_lite.data.derivation import Derivation
-
         derivation = Derivation(meaning, profile)
         summaries = derivation.columns
         absent = [name for name in absent if not derivation.can_give(name, X.columns)]
@@ -117,8 +116,8 @@ def screen(
         if name in trusted or not checks:
             continue
         # People whom the model is not for, such as children, may differ from training in any way.
-        judged = eligible | _in_another_unit_of_age(name, written, meaning)
-        refuse_changes(name, written[judged], values[judged], summary, meaning.units.get(name))
+        checked = eligible | _in_another_unit_of_age(name, written, meaning)
+        refuse_changes(name, written[checked], values[checked], summary, meaning.units.get(name))
         for what, rows in _odd_rows(written, values, summary).items():
             if (rows := rows & eligible).any():
                 remarks[name, what] = rows
