@@ -42,6 +42,10 @@ SCANS = {  # each counts the cells of the columns that the reader needs
 def first_set(folder: Path) -> dict[str, bytes]:
     """Return one set's files, padded to a million observations with codes in no codelist."""
     write_synthetic_extract(folder, PATIENTS, SEED)
+    for file in folder.glob("*.yml"):  # no study may be quick for leaving out some regions
+        study = yaml.safe_load(file.read_text(encoding="utf-8"))
+        study["cohort"].pop("regions", None)
+        file.write_text(yaml.safe_dump(study, sort_keys=False), encoding="utf-8")
     extract, rng = folder / "extract", np.random.default_rng(SEED)
     parts = sorted(extract.glob("set1/*Observation*"))
     rows = pd.concat(pd.read_csv(part, sep="\t", dtype=str) for part in parts)
