@@ -13,7 +13,7 @@ from misscvae_lite.data.checks.missing_codes import piled_codes
 from misscvae_lite.data.extremes import upper_end
 from misscvae_lite.data.kinds import FEWEST, Kind, kind_of, typed
 from misscvae_lite.data.labels import tidied
-from misscvae_lite.data.small_groups import RARE, is_scale
+from misscvae_lite.data.small_groups import MANY, RARE, is_scale
 
 PEOPLE = 10  # the size of a cohort is rounded to this
 SCALE = 0.9  # the share of people whom the common values of a short scale cover
@@ -73,7 +73,10 @@ class Summary:
         kind, values = kind_of(column), column.dropna()
         recorded = len(values) / len(column)
         if kind == "flag":
-            ends, further = [float(values.min()), float(values.max())], 2 * threshold / len(values)
+            ends, further = (
+                [float(values.min()), float(values.max())],
+                MANY * threshold / len(values),
+            )
             return cls(kind, recorded, shares=_shares(values), ends=ends, further=further)
         if kind != "number":
             shares = _shares(values)
@@ -86,9 +89,11 @@ class Summary:
         elif len(numbers) >= 2 * threshold + 2:
             ends = [0.0 - upper_end(-numbers[::-1], threshold), upper_end(numbers, threshold)]
         nonzero = numbers[numbers != 0]
+        n_zeros = len(numbers) - len(nonzero)
+        zeros = n_zeros / len(numbers) if n_zeros >= threshold else 0.0
         if len(nonzero) < 4 * threshold:
-            return cls(kind, recorded, values=common, ends=ends)
-        spread, zeros = numbers[-threshold] - numbers[threshold - 1], len(numbers) - len(nonzero)
+            return cls(kind, recorded, zeros=zeros, values=common, ends=ends)
+        spread = numbers[-threshold] - numbers[threshold - 1]
 
         def centile(ordered: NDArray[np.float64], share: float) -> float:
             """The mean of a few values there, never with the two most extreme at each end."""
@@ -111,7 +116,7 @@ class Summary:
             low=centile(nonzero, 0.005),
             high=centile(nonzero, 0.995),
             size=centile(np.sort(np.abs(nonzero)), 0.5),
-            zeros=zeros / len(numbers) if zeros >= threshold else 0.0,
+            zeros=zeros,
             values=common,
             piles=list(piled_codes(numbers)),
             ends=ends,

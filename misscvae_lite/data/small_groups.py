@@ -17,6 +17,7 @@ from misscvae_lite.data.labels import spelled
 
 RARE = "Rare categories"
 MANY = 4  # times the threshold: so many people are too many to be counted with others
+COUNTS = range(7)  # beside the two values of a flag these may be a count, but 7 to 9 are codes
 SEVERAL = 5  # rare values: a mean and a variance cannot tell how many people have each of so many
 
 
@@ -87,7 +88,8 @@ def _pool_values(numbers: pd.Series, threshold: int) -> pd.Series:
     """Move each rare value to the nearest common one. If there is none, it is blank.
 
     Rare values at one end that are enough between them become the next step, as 2 and 3 become
-    "2 or more". That step is set by the common values, so it is no one person's.
+    "2 or more". Where the common values show no step, as with a dose that most do not take, they
+    become the nearest of them.
     """
     counts = numbers.value_counts().sort_index()
     common, rare = counts.index[counts >= threshold].to_numpy(), counts[counts < threshold]
@@ -100,7 +102,9 @@ def _pool_values(numbers: pd.Series, threshold: int) -> pd.Series:
     for end, direction in (common[0], -1), (common[-1], 1):
         tail = rare[direction * (rare.index.astype(float) - end) > 0]
         if tail.sum() >= threshold:
-            joins |= dict.fromkeys(tail.index, end + direction * step)
+            is_a_count = len(common) > 1 or tail.index.isin(COUNTS).all()
+            nearest = tail.index[0 if direction > 0 else -1]
+            joins |= dict.fromkeys(tail.index, end + direction * step if is_a_count else nearest)
     pooled = numbers
     for value, joined in joins.items():
         pooled = pooled.mask(numbers.isin([value]), joined)
@@ -166,7 +170,11 @@ def pooling_note(pooled: pd.DataFrame, threshold: int) -> str:
         return "blank" if pd.isna(value) else spelled(value)
 
     parts = []
-    for (name, now), own in pooled.groupby(["column", "counted_as"], dropna=False, sort=False):
-        values = ", ".join(map(called, own["value"][:3])) + " and others" * (len(own) > 3)
-        parts.append(f"in '{name}', {values} ({own['people'].sum():,}) as {called(now)}")
+    for name, column in pooled.groupby("column", sort=False):
+        if column["counted_as"].nunique() > 3:  # as where a formula was worked out again
+            parts.append(f"in '{name}', the values of {column['people'].sum():,} people")
+            continue
+        for now, own in column.groupby("counted_as", dropna=False, sort=False):
+            values = ", ".join(map(called, own["value"][:3])) + " and others" * (len(own) > 3)
+            parts.append(f"in '{name}', {values} ({own['people'].sum():,}) as {called(now)}")
     return f"Groups of under {threshold} people are counted with others: {'; '.join(parts)}."

@@ -18,9 +18,9 @@ PAGES = jinja2.Environment(
 SMALL_GROUP = 50  # people; the output checker is shown each group that may be smaller
 #: The values of a measurement that stand in columns.csv. Where it is a code, so may they be.
 RANGES = {
-    "declared range": ["lowest", "highest"],
-    "range in training": ["trained_from", "trained_to"],
-    "low, typical and high, zeros aside,": ["low", "size", "high"],
+    "declared range {} to {}": ["lowest", "highest"],
+    "range in training {} to {}": ["trained_from", "trained_to"],
+    "zeros aside, low {}, typical {} and high {}": ["low", "size", "high"],
 }
 
 
@@ -62,10 +62,10 @@ def _named_values(tables: dict[str, pd.DataFrame]) -> dict[str, list[str]]:
         values[column].append(label if pd.isna(name) else f"{label} = {name}")
     for column in tables["columns"].to_dict("records"):
         is_listed = column["kind"] == "flag" or pd.notna(column["step"])
-        for what, parts in RANGES.items():
+        for text, parts in RANGES.items():
             numbers = [f"{column[part]:.12g}" for part in parts if pd.notna(column[part])]
-            if numbers and (what == "declared range" or not is_listed):
-                values[column["column"]].append(f"{what} {', '.join(numbers)}")
+            if len(numbers) == len(parts) and ("lowest" in parts or not is_listed):
+                values[column["column"]].append(text.format(*numbers))
     return {column: list(dict.fromkeys(own)) for column, own in values.items()}
 
 
@@ -76,6 +76,8 @@ def _small_groups(model: SurvivalEstimator) -> list[tuple[str, int]]:
     for name, summary in model.profile_.predictors.items():
         recorded, levels = summary.recorded or 0, summary.shares or summary.values
         shares = {f"is {level}": recorded * share for level, share in levels.items()}
+        if summary.zeros and not levels:  # such as a dose
+            shares = {"is 0": recorded * summary.zeros, "is not 0": recorded * (1 - summary.zeros)}
         if 0 < recorded < 1:
             shares |= {"is recorded": recorded, "is missing": 1 - recorded}
         for group, share in shares.items():

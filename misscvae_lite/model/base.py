@@ -5,7 +5,7 @@ import math
 import os
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar, Self
@@ -26,7 +26,7 @@ from misscvae_lite.data.extremes import last_time
 from misscvae_lite.data.kinds import as_table
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
-from misscvae_lite.data.pooled_table import pool_table
+from misscvae_lite.data.pooled_table import pool_outcome, pool_table
 from misscvae_lite.data.profile import Profile
 from misscvae_lite.data.small_groups import pool_events, what_was_pooled
 from misscvae_lite.refusals import Refusal
@@ -59,6 +59,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
     recalibration_: list[float] | None = None
     changes_: tuple[Change, ...] = ()
     trusted_: frozenset[str] = frozenset()
+    _counted_as: Mapping[int, int] = {}  # the competing events that a fit pooled; it is not saved
 
     def _fit(self, records: Records, folds: Folds, seed: int) -> None:
         """Learn from the rows `folds.learning`, and choose any settings on `folds.held_out`."""
@@ -109,11 +110,14 @@ class SurvivalEstimator(BaseEstimator, ABC):
         checked = check_training(
             table, pd.DataFrame({"duration": duration, "event": event}), meaning
         )
-        threshold = meaning.threshold
-        self.meaning_ = replace(meaning.of(list(checked.columns)), small_cell_threshold=threshold)
+        threshold, given = meaning.threshold, pd.DataFrame({meaning.event: event})
+        table = pool_table(checked, threshold, meaning)
+        event, meaning = pool_outcome(event, threshold, meaning)
+        causes = what_was_pooled(given, pd.DataFrame({meaning.event: event}))
+        self.pooled_ = pd.concat([what_was_pooled(checked, table), causes], ignore_index=True)
+        self._counted_as = dict(zip(causes["value"], causes["counted_as"], strict=True))
+        self.meaning_ = replace(meaning.of(list(table.columns)), small_cell_threshold=threshold)
         self.max_time_, self.n_causes_ = last_time(duration, threshold), int(event.max())
-        table, event = pool_table(checked, threshold, meaning), pool_events(event, threshold)
-        self.pooled_ = what_was_pooled(checked, table)
         seed, self.profile_ = _seed(self.random_state), Profile.of(table, threshold)
         self.columns_ = Columns.learn(table, self.profile_, self.unskew)
         records = self._with_outcomes(self.columns_.encode(table), duration, event)
@@ -374,6 +378,8 @@ class SurvivalEstimator(BaseEstimator, ABC):
     def _within_follow_up(self, y: Any, X: Any) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """Other people's outcomes, censored where training's follow-up ends."""
         duration, event = as_outcomes(y, X, self.meaning_)
+        for rare, code in self._counted_as.items():
+            event = np.where(event == rare, code, event)
         if event.max(initial=0) > self.n_causes_:
             raise ValueError(f"y has cause {event.max()}, but training had {self.n_causes_}.")
         return self._cut_at_the_end(duration, event)
@@ -402,7 +408,8 @@ class SurvivalEstimator(BaseEstimator, ABC):
         check_is_fitted(self)
         if cause not in range(1, self.n_causes_ + 1):
             raise ValueError(
-                f"cause must be from 1 to {self.n_causes_}, as in training: {cause!r}."
+                f"cause must be from 1 to {self.n_causes_}, as in training: {cause!r}. A competing "
+                f"event that under {self.meaning_.threshold} people had is pooled, and has no risk."
             )
         return int(cause) - 1
 

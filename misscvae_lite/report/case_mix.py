@@ -68,6 +68,7 @@ def case_mix(study: Workspace) -> Table:
                 rows.append({"Predictor": label, "Level": level, **cells})
     caption = (
         "Mean (SD), or count (percentage). The development figures are those that the saved model "
-        "stores, which are good to about ten people, and are blank where it has none."
+        "stores, which are good to about ten people, and are blank where it has none. Each "
+        "cohort's small groups were pooled by themselves, so rare levels may not line up."
     )
     return Table("case_mix", "Case mix and missing values, beside development", caption, rows)

@@ -138,7 +138,8 @@ class Rules:
         """
         values = values.dropna().astype(float)
         counts = values.value_counts()
-        counts_a_few = len(counts) <= SHORT and (counts < self.least).any()
+        is_constant = self.threshold and len(counts) == 1  # which would show a count of zero
+        counts_a_few = is_constant or (len(counts) <= SHORT and (counts < self.least).any())
         if len(values) < max(2, 4 * self.threshold) or counts_a_few:
             return HIDDEN
         return mean_and_sd(values.mean(), values.std())

@@ -16,7 +16,7 @@ from misscvae_lite.export import export_model
 from misscvae_lite.export.record_tables import columns_of
 from misscvae_lite.files import atomic_path
 from misscvae_lite.refusals import in_file
-from misscvae_lite.report.cells import Cell
+from misscvae_lite.report.cells import HIDDEN, Cell
 from misscvae_lite.report.cuts import risk_ranges
 from misscvae_lite.report.disclosure import Rules
 from misscvae_lite.report.figure import Figure
@@ -102,7 +102,9 @@ class Workspace(Design):
         would turn into a small count.
         """
         if not isinstance(columns, Mapping):
-            names = [columns] if isinstance(columns, str) else columns
+            names = [columns] if isinstance(columns, str) else list(columns)
+            if not all(isinstance(name, str) for name in names):
+                raise TypeError('Give each column a title, as in {"Over 80": cohort["age"] > 80}.')
             table, title = self.cohort.table, self.cohort.known.title
             columns = {title(n): table[find_column(n, table.columns, "The cohort")] for n in names}
         rows: list[Row] = []
@@ -112,7 +114,7 @@ class Workspace(Design):
             headings = {heading for own in cells.values() for heading in own}
             for heading in headings:
                 shown = {group: own[heading] for group, own in cells.items() if heading in own}
-                if any(getattr(cell, "is_small", False) for cell in shown.values()):
+                if any(cell == HIDDEN or getattr(cell, "is_small", 0) for cell in shown.values()):
                     for group, cell in shown.items():
                         cells[group][heading] = self.rules.withhold(cell)
             rows += [{"By": by, "Group": group, **own} for group, own in cells.items()]

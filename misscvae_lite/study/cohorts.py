@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from filelock import FileLock
 
@@ -17,8 +16,8 @@ from misscvae_lite.cprd.study import Study
 from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.outcomes import DAYS
-from misscvae_lite.data.pooled_table import pool_table
-from misscvae_lite.data.small_groups import pool_events, what_was_pooled
+from misscvae_lite.data.pooled_table import pool_outcome, pool_table
+from misscvae_lite.data.small_groups import what_was_pooled
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import code_key, files_key, key
 from misscvae_lite.refusals import STUDY, worded
@@ -149,14 +148,9 @@ def pooled(cohort: Cohort, analysis: Analysis) -> tuple[Cohort, pd.DataFrame]:
 
 
 def with_pooled_events(cohort: Cohort, analysis: Analysis) -> Cohort:
-    """Pool the rare competing events, and describe only the causes that are then left."""
-    before, known = cohort.table["event"].to_numpy(), cohort.known
-    after = pool_events(before, smallest_shown(analysis.small_cell_threshold))
-    n_causes = max(1, after.max(initial=0))
-    new_code = dict.fromkeys(range(n_causes + 1, 1 + max([0, *known.event_codes.values()])), 0)
-    new_code |= {int(old): int(after[before == old][0]) for old in np.unique(before)}
-    codes = {value: new_code.get(code, code) for value, code in known.event_codes.items()}
-    known = replace(known, causes=known.causes[:n_causes], event_codes=codes)
+    """Return the cohort with only its rare competing events pooled."""
+    threshold = smallest_shown(analysis.small_cell_threshold)
+    after, known = pool_outcome(cohort.table["event"].to_numpy(), threshold, cohort.known)
     return replace(cohort, table=cohort.table.assign(event=after), known=known)
 
 

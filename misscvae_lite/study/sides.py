@@ -75,7 +75,7 @@ def _about_a_fifth(seen: pd.DataFrame, choose_tests: bool) -> tuple[list[str], l
 def by_region(cohort: Cohort, shift: Shift) -> Sides:
     """Train in some regions and test in others."""
     regions = regions_of(cohort)
-    train, test = (_spelled(side, regions) for side in (shift.train, shift.test))
+    train, test = (as_spelled(side, regions) for side in (shift.train, shift.test))
     if set(train) & set(test):
         raise Impossible("a region is in both `train` and `test`. Keep it in one.")
     description = f"Models are fitted in {', '.join(train)} and scored in {', '.join(test)}."
@@ -84,13 +84,12 @@ def by_region(cohort: Cohort, shift: Shift) -> Sides:
 
 def within(cohort: Cohort, people: Sides, names: list[str]) -> Sides:
     """Keep only those who live in some regions."""
-    regions = regions_of(cohort)
-    there = regions.isin(names := _spelled(names, regions)).to_numpy()
-    description = f"{people.description} Only people in {listed(names)} take part."
+    there = regions_of(cohort).isin(names).to_numpy()
+    description = f"Only people in {listed(names)} take part. {people.description}"
     return Sides(description, people.train & there, people.test & there)
 
 
-def _spelled(names: list[str], regions: pd.Series) -> list[str]:
+def as_spelled(names: list[str], regions: pd.Series) -> list[str]:
     """Return the names of regions as the cohort has them."""
     known = {plain(name): name for name in regions.cat.categories}
     for name in (name for name in names if plain(name) not in known):

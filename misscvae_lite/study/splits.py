@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from misscvae_lite.cprd import Cohort
+from misscvae_lite.data.names import listed
 from misscvae_lite.study import sides
 from misscvae_lite.study.cohorts import entry_column
 from misscvae_lite.study.plan import NEARLY, Horizon, events_by, round_down
@@ -32,6 +33,7 @@ class Setting:
     Attributes:
         horizons: Those of the study that it reaches, and perhaps a shorter one for the rest.
         fold_names: The region that each fold tests, where regions are left out in turn.
+        regions: Those to which it keeps, if not everyone takes part.
     """
 
     name: str
@@ -39,10 +41,11 @@ class Setting:
     folds: list[Fold]
     horizons: list[Horizon] = field(default_factory=list)
     fold_names: list[str] = field(default_factory=list)
+    regions: list[str] = field(default_factory=list)
 
     @property
     def title(self) -> str:
-        return TITLES[self.name]
+        return TITLES[self.name] + (f" in {listed(self.regions)}" if self.regions else "")
 
     @property
     def horizon(self) -> Horizon:
@@ -142,12 +145,15 @@ def _split(name: str, cohort: Cohort, analysis: Analysis, horizon: Horizon) -> S
         everyone = np.ones(len(cohort.table), dtype=bool)
         description = "Everyone is scored once, by a model fitted to the other folds."
         people = Sides(description, everyone, everyone)
+    regions = []
     if analysis.cross_validate_in and name != "shift":
         try:
-            people = sides.within(cohort, people, analysis.cross_validate_in)
+            regions = sides.as_spelled(analysis.cross_validate_in, sides.regions_of(cohort))
         except Impossible as reason:
             raise ValueError(f"analysis.cross_validate_in: {reason}") from None
-    return Setting(name, people.description, _folds(cohort, analysis, people, horizon))
+        people = sides.within(cohort, people, regions)
+    folds = _folds(cohort, analysis, people, horizon)
+    return Setting(name, people.description, folds, regions=regions)
 
 
 def _each_region(cohort: Cohort, analysis: Analysis) -> Setting:

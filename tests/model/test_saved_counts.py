@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from misscvae_lite import Meaning
 from misscvae_lite.baselines import make_method
 
 PEOPLE = 647
@@ -42,6 +43,7 @@ def test_a_pooled_value_of_a_count_gets_the_risk_of_the_next():
     as_one = model.predict_table(X.assign(strokes=X["strokes"].clip(upper=1)), [300])
     assert found["risk_300"].equals(as_one["risk_300"])
     assert found["note"].str.contains("'strokes' is outside").sum() == 4
+    assert model.predict_table(X[:1], [300]).equals(found[:1])
     with pytest.raises(ValueError, match="'strokes' is coded otherwise"):
         model.predict_table(X.assign(strokes=1 + (X.index < 4)), [300])
 
@@ -66,3 +68,27 @@ def test_the_last_time_is_no_one_patients():
 def test_a_handful_with_or_without_a_test_get_no_coefficient(no_bmi):
     model = make_method("cox").fit(*cohort(30, no_bmi))
     assert not any(column.has_gaps for column in model.columns_.columns)
+
+
+def test_any_dose_counts_as_taking_it_where_the_doses_were_pooled():
+    X, y = cohort(0, 0)
+    X["dose"] = np.r_[2.5, 2.5, 5, 5, 5, 10, 10, 20, np.zeros(PEOPLE - 8)]
+    model = make_method("cox").fit(X, y)
+    alike = X.iloc[[0] * 8].assign(dose=X["dose"].to_numpy()[:8])
+    assert model.predict_table(alike, [300])["risk_300"].nunique() == 1
+    assert model.predict_table(X, [300])["risk_300"].notna().all()
+
+
+def test_a_rare_competing_event_leaves_no_trace_and_has_no_risk(tmp_path):
+    X, y = cohort(0, 0)
+    rare = y.assign(event=y["event"].mask(y.index.isin(y.index[y["event"] == 0][:3]), 2))
+    meaning = Meaning(causes=["death", "transplant"])
+    for name, outcomes in {"none": y, "three": rare}.items():
+        model = make_method("cox").fit(X, outcomes, meaning=meaning)
+        model.save(tmp_path / name)
+    first, second = ((tmp_path / name / "model.json").read_text() for name in ("none", "three"))
+    assert first == second and "transplant" not in first
+    assert model.pooled_.to_numpy().tolist() == [["event", 2, 3, 0]]
+    assert model.score(X, rare) == model.score(X, y)
+    with pytest.raises(ValueError, match="is pooled"):
+        model.predict_table(X, [300], cause=2)

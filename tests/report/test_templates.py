@@ -241,7 +241,7 @@ def test_a_table_by_a_column_of_ones_own_is_what_pandas_gives(patients, open_stu
     table["rare"] = 1 * ((table["age"] < 65) & (table.index % 4 == 0))
     edits = {
         "study.subgroups | {}": '{"Old": cohort["age"] > 72, "Sex": cohort["sex"]}',
-        '# "Median age": rules.quartiles': '"Age": rules.mean',
+        '# "Median age": rules.quartiles': '"Mean": rules.mean(people["rare"]), "Age": rules.mean',
         '# "With diabetes": rules.share(people["diabetes"]': '"Rare": rules.share(people["rare"]',
     }
     made = run_templates(open_study(table, horizons=[900]), "1", edits=edits).tables[
@@ -252,7 +252,8 @@ def test_a_table_by_a_column_of_ones_own_is_what_pandas_gives(patients, open_stu
     assert list(exact["People"][:2]) == list(groups.size())
     assert list(exact["Age"][:2]) == pytest.approx(list(groups["age"].mean()), abs=0.05)
     # None of the old is rare, and the other group's count would say so.
-    assert [text == "–" for text in made.frame()["Rare"]] == [True, True, False, False]
+    for name in ("Rare", "Mean"):
+        assert [text == "–" for text in made.frame()[name]] == [True, True, False, False]
 
 
 def test_the_points_of_a_calibration_plot_cover_everyone_with_a_decimal(

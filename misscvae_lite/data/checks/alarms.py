@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from misscvae_lite.data.checks.missing_codes import PILE, piled_codes
 from misscvae_lite.data.labels import match_labels, tidied
 from misscvae_lite.data.profile import Summary
+from misscvae_lite.data.small_groups import COUNTS
 from misscvae_lite.refusals import Refusal
 
 
@@ -25,7 +26,7 @@ class Limits:
     most: float = 0.5  # a share of the values
     third_values: float = 0.01  # the share of a flag's values, and
     third_rows: int = 2  # the rows, that have a third value if it is coded otherwise
-    highest_count: int = 6  # a flag's third value up to this may be a count; 7 to 9 are codes
+    highest_count: int = max(COUNTS)  # a flag's third value up to this may be a step of a count
     new_labels: int = 2  # that a category has, if most of it is coded otherwise
     common_level: float = 0.1  # a share; such a level does not vanish for a new one by chance
 
@@ -99,8 +100,10 @@ def _refuse_recoding(name: str, values: NDArray, summary: Summary) -> None:
     share = is_new.sum() / recorded - rare_in_training
     present = {levels[place] for place in set(match_labels(values, levels)) if place >= 0}
     if summary.kind == "flag":
-        may_be_a_count = len(present) == 2 and further_steps(values[is_new], summary).all()
-        beyond_chance = share - summary.further * may_be_a_count
+        may_be_a_count = further_steps(values[is_new], summary).all()
+        if may_be_a_count and is_new.sum() < LIMITS.few:
+            return
+        beyond_chance = share - summary.further * (may_be_a_count and len(present) == 2)
         some = beyond_chance >= LIMITS.third_values and is_new.sum() >= LIMITS.third_rows
         recoded = some or share > LIMITS.most
     else:

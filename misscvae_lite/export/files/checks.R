@@ -40,8 +40,9 @@ refuse_recoding <- function(limits, column, levels, x) {
   if (!length(new) || (column$others && length(x) < limits$handful)) return()
   share <- length(new) / length(x) - (1 - Reduce(`+`, levels$share))
   if (column$kind == "flag") {
-    may_be_a_count <- all(1:2 %in% known) && all(is_further_step(limits, column, new))
-    recoded <- share > limits$most || (share - column$further * may_be_a_count >= limits$third_values && length(new) >= limits$third_rows)
+    may_be_a_count <- all(is_further_step(limits, column, new))
+    if (may_be_a_count && length(new) < limits$few) return()
+    recoded <- share > limits$most || (share - column$further * (may_be_a_count && all(1:2 %in% known)) >= limits$third_values && length(new) >= limits$third_rows)
   } else {
     replaced <- any(!is.na(known)) && !all(which(levels$share >= limits$common_level) %in% known)
     renamed <- share >= limits$common_level && length(new) >= limits$pile && replaced
