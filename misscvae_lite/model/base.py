@@ -300,7 +300,9 @@ class SurvivalEstimator(BaseEstimator, ABC):
         if records.n_rows == 0:
             raise ValueError("None of these people is one whom the model is for.")
         with one_thread():
-            z, pooled = self._all_inputs(records), self._all_inputs(self.columns_.encode(people))
+            z, as_pooled = self._all_inputs(records), self.columns_.encode(people)
+            is_unchanged = all(map(torch.equal, records[:3], as_pooled[:3]))  # values and masks
+            pooled = z if is_unchanged else self._all_inputs(as_pooled)
             updating.update(hazards.cpu(), z.cpu(), pooled.cpu(), records.t, records.event)
         if not (meaning or same_outcome) and (pair := swapped_codes(self, table, given)):
             raise ValueError(

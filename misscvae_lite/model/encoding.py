@@ -15,7 +15,6 @@ from misscvae_lite.data.checks.identifiers import MAX_LEVELS
 from misscvae_lite.data.kinds import Kind, as_numbers
 from misscvae_lite.data.labels import Values, label_key, match_labels, tidied
 from misscvae_lite.data.profile import Profile, Summary
-from misscvae_lite.data.small_groups import RARE
 
 from .constants import MAX_DEVIATIONS, MIN_FLAG_SPREAD
 from .records import Records
@@ -52,11 +51,11 @@ class Column:
         has_gaps = 0 < len(present) < len(column)
         if kind == "number":
             numbers = np.sort(present.to_numpy(float))  # which speeds each step below
-            steps = [] if any(step % 1 for step in summary.scale) else summary.scale
+            has_steps = len(summary.scale) > 2 and not any(step % 1 for step in summary.scale)
+            steps = summary.scale if has_steps else []
             transform = learn_transform(numbers) if unskew else []
             usual = _without_extremes(transformed(numbers, transform))
             standard = [float(usual.mean())], [float(usual.std())]
-            steps = steps if len(steps) > 2 else []
             return cls(name, kind, has_gaps, *standard, [], transform, steps, summary.ends)
         if kind == "flag":
             low, high = summary.ends
@@ -64,9 +63,9 @@ class Column:
             standard = [float(low + (high - low) * share)], [float((high - low) * _spread(share))]
             levels = list(tidied(np.array(summary.ends)))
             return cls(name, kind, has_gaps, *standard, levels, ends=summary.ends)
-        counts = pd.Series(tidied(present)).value_counts()
-        # People with a rare level are encoded as a new patient with that level will be: as average.
-        common = counts.drop(RARE, errors="ignore").sort_index(key=lambda x: x.map(label_key))
+        # The summary has no share for rare levels, so their people are encoded as average.
+        common = pd.Series(summary.shares, dtype=float).sort_values(ascending=False, kind="stable")
+        common = common.sort_index(key=lambda levels: levels.map(label_key))
         if kind == "constant":
             return cls(name, kind, has_gaps, levels=common.index.tolist())
         if len(common) > MAX_LEVELS:
@@ -75,7 +74,7 @@ class Column:
                 f"{MAX_LEVELS}, or drop it."
             )
         # Half the spread of a number: levels mirror each other, and must not swamp the VAE.
-        shares = (common / len(present)).to_numpy()
+        shares = common.to_numpy()
         scales = (2 * _spread(shares)).tolist()
         return cls(name, kind, has_gaps, shares.tolist(), scales, common.index.tolist())
 

@@ -138,10 +138,10 @@ def pooled(cohort: Cohort, analysis: Analysis) -> tuple[Cohort, pd.DataFrame]:
     cohort = with_pooled_events(cohort, analysis)
     changed["event"], known = cohort.table["event"], cohort.known
     new = table.assign(**{str(name): changed[name] for name in changed})
-    labels = {
-        name: [x for x in levels if name not in new or x in set(new[name].dropna().unique())]
-        for name, levels in known.labels.items()
-    }
+    labels = dict(known.labels)
+    for name in labels.keys() & set(new.columns):
+        left = set(new[name].dropna().unique())
+        labels[name] = [level for level in labels[name] if level in left]
     known = replace(known, labels=labels, small_cell_threshold=threshold)
     tests = [name for name in cohort.tests if new[name].hasnans]
     return replace(cohort, table=new, known=known, tests=tests), what_was_pooled(table, changed)
