@@ -6,7 +6,7 @@ from misscvae_lite.metrics.calibration import (
     fit_recalibration,
     observed_risk,
 )
-from misscvae_lite.metrics.censoring import Censoring, censoring_weights, fit_censoring
+from misscvae_lite.metrics.censoring import Censoring, fit_censoring
 from misscvae_lite.metrics.concordance import concordance_td, concordance_td_competing
 from misscvae_lite.metrics.decision import net_benefit
 from misscvae_lite.metrics.estimators import (
@@ -33,6 +33,7 @@ from misscvae_lite.metrics.scores import (
     integrated_squared_error,
 )
 from misscvae_lite.metrics.slopes import calibration_slope, royston_d
+from misscvae_lite.metrics.status import censoring_weights
 
 __all__ = [
     "Censoring",

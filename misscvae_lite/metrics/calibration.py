@@ -10,14 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import root
-from scipy.special import expit, logit
+from scipy.special import expit
 
-from misscvae_lite.metrics.censoring import Covariates, status_at
-from misscvae_lite.metrics.inputs import as_outcome, as_risk, as_times
-from misscvae_lite.metrics.jackknife import Estimate, cluster_codes, jackknife, ratio
-from misscvae_lite.metrics.risk_sets import RiskSets
+from misscvae_lite.metrics.censoring import Covariates
+from misscvae_lite.metrics.inputs import as_risk, row_chunks
+from misscvae_lite.metrics.jackknife import (
+    Estimate,
+    Score,
+    cluster_codes,
+    jackknife,
+    mixed_intervals,
+    ratio,
+)
+from misscvae_lite.metrics.logistic import regress
+from misscvae_lite.metrics.risk_sets import in_rows
 from misscvae_lite.metrics.splines import mixtures, powers
+from misscvae_lite.metrics.status import Status, status_at
 
 _UNKNOWN = Estimate(np.nan, np.nan, np.nan)
 
@@ -74,22 +82,30 @@ def pseudo_values(
     These are the infinitesimal jackknife's pseudo-values, found in one sort and with no refitting.
     They are NaN where follow-up stops short of the horizon, for the risk is then unknown.
     """
-    duration, event = as_outcome(duration, event)
-    table, n = RiskSets(duration, event), len(event)
-    (end,) = table.recorded(as_times(horizon, "horizon"))
-    if end > table.limit:
+    return _pseudo_values(status_at(duration, event, horizon, cause, None), cause)
+
+
+def _pseudo_values(status: Status, cause: int) -> NDArray[np.float64]:
+    table, n = status.censoring.risk_sets(), len(status.case)
+    if status.horizon > table.limit:
         return np.full(n, np.nan)
-    ended, in_time = (event > 0) & (duration <= end), table.times <= end
-    case = ended & (event == cause)
-    hazard, case_hazard = table.hazard() * in_time, table.hazard(cause) * in_time
-    survival_before = table.event_free().heights[:-1]
+    n_steps = np.searchsorted(table.times, status.horizon, "right")
+    if not n_steps:
+        return np.zeros(n)
+    hazard, case_hazard = table.hazard()[:n_steps], table.hazard(cause)[:n_steps]
+    survival_before = np.r_[1.0, np.cumprod(1 - hazard[:-1])]
     incidence = np.cumsum(survival_before * case_hazard)
     # The risk's derivatives in each step's two hazards, over the share of people at risk there.
-    gain = survival_before * n / table.at_risk
-    loss = (incidence[-1] - incidence) / np.where(hazard < 1, 1 - hazard, 1) * n / table.at_risk
+    share = table.at_risk[:n_steps] / n
+    gain = survival_before / share
+    loss = (incidence[-1] - incidence) / np.where(hazard < 1, 1 - hazard, 1) / share
     expected = np.cumsum(gain * case_hazard - loss * hazard)
-    step = table.step
-    return incidence[-1] + case * gain[step] - ended * loss[step] - expected[step]
+    pseudo = np.full(n, incidence[-1] - expected[-1])  # of those who outlast the horizon
+    left = slice(np.searchsorted(table.step, n_steps))
+    step, event = table.step[left], table.event[left]
+    pseudo[left] = (incidence[-1] - expected)[step]
+    pseudo[left] += (event == cause) * gain[step] - (event > 0) * loss[step]
+    return in_rows(pseudo, status.censoring.order)
 
 
 def observed_risk(
@@ -178,19 +194,15 @@ def calibration_curve(
     outcome = _outcome(duration, event, horizon, cause, censoring_covariates)
     risk = as_risk(risk, len(outcome.values))
     scored = risk[outcome.observable] if outcome.observable.any() else risk
-    many = np.sum(outcome.values[outcome.weight > 0] > 0.5) >= 100
+    many = np.count_nonzero((outcome.values > 0.5) & (outcome.weight > 0)) >= 100
     centiles = [0.05, 0.35, 0.65, 0.95] if many else [0.1, 0.5, 0.9]
-    knots = np.unique(np.quantile(_logit(scored), centiles))
-    predicted = np.linspace(np.quantile(scored, 0.01), np.quantile(scored, 0.99), 50)
-    design = _spline(_logit(risk), knots)
-    coefficients, influence = _regress(design, outcome)
-    codes = None if clusters is None else cluster_codes(clusters, len(risk))
-    points = [
-        jackknife(row @ coefficients, row @ influence, outcome.weight, codes).interval()
-        for row in _spline(_logit(predicted), knots)
-    ]
-    observed, low, high = expit(np.array(points).T)
-    errors = np.abs(expit(_spline(_logit(scored), knots) @ coefficients) - scored)
+    scored = np.sort(scored)
+    logits = _logit(scored)
+    knots = np.unique(np.quantile(logits, centiles))
+    predicted = np.linspace(*np.quantile(scored, [0.01, 0.99]), 50)
+    terms = _coefficients(_spline(_logit(risk), knots), outcome, clusters)
+    observed, low, high = expit(mixed_intervals(terms, _spline(_logit(predicted), knots).T))
+    errors = np.abs(expit([term.value for term in terms] @ _spline(logits, knots)) - scored)
     return CalibrationCurve(
         predicted, observed, low, high, float(errors.mean()), float(np.quantile(errors, 0.9))
     )
@@ -202,47 +214,39 @@ def _outcome(
     status = status_at(duration, event, horizon, cause, covariates)
     if status.censoring.conditional:
         return _Outcome(1.0 * status.case, status.weight, status.observable)
-    pseudo = pseudo_values(status.censoring.duration, status.censoring.event, horizon, cause)
+    asked = status.horizon, np.packbits(status.case).tobytes()
+    pseudo = status.censoring.remember("pseudo", asked, lambda: _pseudo_values(status, cause))
     return _Outcome(pseudo, np.ones(len(pseudo)), np.ones(len(pseudo), dtype=bool))
 
 
-def _regress(design: np.ndarray, outcome: _Outcome) -> tuple[np.ndarray, np.ndarray]:
-    """Return a logistic regression's coefficients, and each person's influence on each of them."""
-    unknown = np.full(design.shape[1], np.nan), np.full(design.T.shape, np.nan)
-    mean, weighted = outcome.mean()[0], design.T * outcome.weight
-    if np.count_nonzero(outcome.weight) <= design.shape[1] or not 1e-12 < mean < 1 - 1e-12:
-        return unknown
-
-    def equations(coefficients: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fitted = expit(design @ coefficients)
-        return weighted @ (fitted - outcome.values), weighted * (fitted * (1 - fitted)) @ design
-
-    solution = root(equations, np.r_[logit(mean), np.zeros(design.shape[1] - 1)], jac=True)
-    information = equations(solution.x)[1]
-    smallest, *_, largest = np.linalg.eigvalsh(information)
-    if not solution.success or smallest < max(1e-9, 1e-12 * largest):
-        return unknown
-    residual = outcome.values - expit(design @ solution.x)
-    return solution.x, np.linalg.solve(information, weighted * residual)
+def _coefficients(design: np.ndarray, outcome: _Outcome, clusters: ArrayLike | None) -> list[Score]:
+    coefficients, influences = regress(design, outcome.values, outcome.weight)
+    codes = None if clusters is None else cluster_codes(clusters, len(outcome.weight))
+    return [
+        jackknife(coefficient, influence, outcome.weight, codes)
+        for coefficient, influence in zip(coefficients, influences, strict=True)
+    ]
 
 
 def _line(risk: np.ndarray, outcome: _Outcome, clusters: ArrayLike | None) -> Recalibration:
-    design = np.column_stack([np.ones(len(risk)), _logit(risk)])
-    intercept, slope = (
-        jackknife(coefficient, influence, outcome.weight, clusters).interval()
-        for coefficient, influence in zip(*_regress(design, outcome), strict=True)
-    )
-    return Recalibration(intercept, slope)
+    design = np.stack([np.ones(len(risk)), _logit(risk)])
+    intercept, slope = _coefficients(design, outcome, clusters)
+    return Recalibration(intercept.interval(), slope.interval())
 
 
 def _spline(x: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """Return a constant, x, and the curved terms of a restricted cubic spline."""
+    """Return a constant, x, and the curved terms of a restricted cubic spline: (terms, rows)."""
     if len(knots) < 3:
-        return np.column_stack([np.ones(len(x)), x])
+        return np.stack([np.ones(len(x)), x])
     z, knots = ((values - knots.mean()) / np.ptp(knots) for values in (x, knots))
-    terms = powers(z, knots)
-    return np.c_[terms[:, :2], terms @ mixtures(knots, np.linspace(knots[0], knots[-1]))]
+    curved = mixtures(knots, np.linspace(knots[0], knots[-1]))
+    terms = np.empty((len(knots), len(x)))
+    terms[0], terms[1] = 1, z
+    for rows in row_chunks(len(x), len(curved)):
+        terms[2:, rows] = (powers(z[rows], knots) @ curved).T
+    return terms
 
 
 def _logit(risk: np.ndarray) -> NDArray[np.float64]:
-    return logit(np.clip(risk, 1e-7, 1 - 1e-7))
+    risk = np.clip(risk, 1e-7, 1 - 1e-7)
+    return np.log(risk / (1 - risk))

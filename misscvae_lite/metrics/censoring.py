@@ -1,19 +1,23 @@
-"""Weights that let the people who are still followed stand in for those who were censored."""
+"""Each person's chance of still being followed, and the weights that come of it."""
 
 from bisect import bisect
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
-from misscvae_lite.metrics.censoring_model import learn_strata
-from misscvae_lite.metrics.inputs import as_outcome, as_times, check_cause
-from misscvae_lite.metrics.risk_sets import RiskSets, Steps
+from misscvae_lite.metrics.inputs import as_codes, as_numbers, as_outcome, row_chunks
+from misscvae_lite.metrics.risk_sets import RiskSets, Steps, recorded_horizon, time_order
 
 LEAST_CHANCE = 0.01  # of being followed to a time, below which a person is not scored there
 _STEADY_CHANCE = 0.1  # the same, once a tenth of the cohort is left out in any case
+TINY = 1e-300  # stands for a chance of 0 in a logarithm or a division
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,41 +28,82 @@ class Censoring:
     people, by a mask or by position, and goes with the same rows of `duration` and `event`.
     """
 
-    conditional: bool  # False if everyone shares one Kaplan-Meier curve
+    conditional: bool  # False if everyone shares one Kaplan-Meier curve, and has no strata
     overall: Steps = field(repr=False)
-    curves: list[list[Steps]] = field(repr=False)  # for each period, one for each stratum
-    strata: np.ndarray = field(repr=False)  # (rows, periods)
-    powers: np.ndarray = field(repr=False)  # to which each person raises their stratum's curve
+    curves: list[Steps] = field(repr=False)  # one for each stratum of each period
+    strata: np.ndarray = field(repr=False)  # (rows, periods): each person's places in `curves`
+    powers: np.ndarray = field(repr=False)  # to which each person raises those curves
+    to_exit: np.ndarray = field(repr=False)  # the chance of no censoring before one's own duration
     duration: np.ndarray = field(repr=False)
     event: np.ndarray = field(repr=False)
     thinned_from: float = field(default=np.inf, repr=False)  # when that tenth is reached
+    _latest: dict[str, tuple[Any, Any]] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
-        return len(self.strata)
+        return len(self.duration)
 
     def __getitem__(self, rows: ArrayLike | slice) -> "Censoring":
-        kept = rows if isinstance(rows, slice) else np.asarray(rows)
-        per_person = ("strata", "powers", "duration", "event")
-        return replace(self, **{name: getattr(self, name)[kept] for name in per_person})
+        kept: Any = rows if isinstance(rows, slice) else np.asarray(rows)
+        if not isinstance(rows, slice) and kept.dtype == bool:
+            if kept.shape == (len(self),) and kept.all():
+                return self
+            kept = np.arange(len(self))[kept]  # positions are quicker to take than a mask
+        per_person = ("strata", "powers", "to_exit", "duration", "event")
+        parts = {name: getattr(self, name)[kept] for name in per_person}
+        return replace(self, **parts, _latest={})
+
+    def remember(self, name: str, key: Any, compute: Callable[[], T]) -> T:
+        """Return `compute()`, or its last result under this `name` if the `key` was the same.
+
+        Copies with other event codes share the results, so the key must hold any that matter.
+        """
+        latest = self._latest.get(name)
+        if latest is None or latest[0] != key:
+            latest = self._latest[name] = key, compute()
+        result: T = latest[1]
+        return result
+
+    @property
+    def order(self) -> np.ndarray:
+        """Everyone's position, in order of leaving."""
+        return self.remember("order", None, lambda: time_order(self.duration, self.event))
+
+    def risk_sets(self) -> RiskSets:
+        """Return the table of these people, whose `event` and `step` are in their `order`."""
+        return RiskSets(self.duration[self.order], self.event[self.order])
 
     def followed(self, times: np.ndarray) -> np.ndarray:
         """Return everyone's chance of no censoring before each time: (rows, times)."""
-        if not self.conditional:
-            return np.broadcast_to(self.overall.before(times), (len(self), len(times)))
-        logarithm = np.zeros((len(self), len(times)))
-        for curves, stratum, power in zip(self.curves, self.strata.T, self.powers.T, strict=True):
-            heights = np.array([curve.before(times) for curve in curves])
-            logarithm += power[:, None] * np.log(heights + 1e-300)[stratum]
-        return np.exp(logarithm)
+        chances = np.empty((len(self), len(times)))
+        for rows, followed in self._followed_in_chunks(times):
+            chances[rows] = followed
+        return chances
 
-    def followed_to_exit(self) -> np.ndarray:
-        """Return everyone's chance of no censoring before their own duration: (rows,)."""
-        chance = np.ones(len(self))
-        for curves, stratum, power in zip(self.curves, self.strata.T, self.powers.T, strict=True):
-            for number, curve in enumerate(curves):
-                inside = stratum == number
-                chance[inside] *= curve.before(self.duration[inside]) ** power[inside]
-        return chance
+    def _followed_in_chunks(self, times: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+        """Yield some rows and their chances, which are one row if everyone shares it."""
+        chunks = row_chunks(len(self), len(times))
+        if not self.conditional:
+            shared = self.overall.before(times)[None]
+            yield from ((rows, shared) for rows in chunks)
+            return
+        logarithms = np.log(np.array([curve.before(times) for curve in self.curves]) + TINY)
+        for rows in chunks:
+            # A matrix of (people, curves), which holds each person's power of their own curves.
+            strata, powers = self.strata[rows], self.powers[rows]
+            row_starts = np.arange(0, strata.size + 1, strata.shape[1], dtype=np.int32)
+            cells = powers.ravel().astype(float), strata.ravel().astype(np.int32), row_starts
+            yield rows, np.exp(csr_array(cells, shape=(len(strata), len(logarithms))) @ logarithms)
+
+    def weights(self, times: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
+        """Yield some rows, their `censoring_weights` at recorded times, and who is observable."""
+        least = self.least_chance(times)
+        for rows, followed in self._followed_in_chunks(times):
+            on_leaving = (self.event[rows] > 0) / np.maximum(self.to_exit[rows], TINY)
+            has_left, observable = self.duration[rows, None] < times, followed > least
+            weights = np.where(has_left, on_leaving[:, None], 1 / np.maximum(followed, TINY))
+            if not observable.all():
+                weights *= observable
+            yield rows, weights, observable
 
     def least_chance(self, times: np.ndarray) -> np.ndarray:
         """Return the chance of being followed to each time that a person needs, to be scored there.
@@ -75,7 +120,7 @@ class Censoring:
 
         Nobody can stand in for the others, so every metric leaves them out, events and all.
         """
-        end = RiskSets(self.duration, self.event).recorded(as_times(horizon, "horizon"))
+        end = np.array([recorded_horizon(self.duration, self.event, horizon)[0]])
         return self.followed(end)[:, 0] > self.least_chance(end)
 
 
@@ -91,6 +136,17 @@ def fit_censoring(
     Include the date of entry where it is known. Give the longest `horizon` that will be scored.
     Without `X`, or where it says nothing of censoring, everyone shares a Kaplan-Meier curve.
     """
+    return censoring_of(*outcome_for(duration, event, X), X, horizon)
+
+
+def outcome_for(
+    duration: ArrayLike, event: ArrayLike, X: Covariates
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `as_outcome`, for the people of `X`. A fitted `X` holds their durations, checked."""
+    if isinstance(X, Censoring) and len(X) and np.shape(duration) == np.shape(event) == (len(X),):
+        gaps, codes = np.abs(as_numbers(duration, "duration") - X.duration), as_codes(event)
+        if gaps.max() <= 1e-4 * X.duration.max() and np.array_equal(X.event == 0, codes == 0):
+            return X.duration, codes
     duration, event = as_outcome(duration, event)
     if X is not None and len(X) != len(duration):
         raise ValueError(
@@ -98,90 +154,61 @@ def fit_censoring(
             "same patients, in the same order."
         )
     if isinstance(X, Censoring):
-        same_times = np.allclose(X.duration, duration, atol=1e-4 * duration.max())
-        if not (same_times and np.array_equal(X.event == 0, event == 0)):
-            raise ValueError(
-                "censoring_covariates was fitted to other outcomes. Give the same patients, in "
-                "the same order, as censoring[rows]."
-            )
+        raise ValueError(
+            "censoring_covariates was fitted to other outcomes. Give the same patients, in "
+            "the same order, as censoring[rows]."
+        )
+    return duration, event
+
+
+def censoring_of(
+    duration: np.ndarray, event: np.ndarray, X: Covariates, horizon: float | None
+) -> Censoring:
+    """As `fit_censoring`, for what `outcome_for` returns."""
+    if isinstance(X, Censoring):
         return replace(X, event=event)
-    table = RiskSets(duration, event)
-    overall, learned = table.followed(), None
-    if X is not None:
-        end = np.inf if horizon is None else table.recorded(as_times(horizon, "horizon"))[0]
-        learned = learn_strata(duration, event, pd.DataFrame(X), min(end, table.times[-1]))
-    if learned is None:
-        strata = np.zeros((len(event), 1), dtype=np.uint8)
-        return Censoring(False, overall, [[overall]], strata, strata + 1.0, duration, event)
-    starts, strata, powers = learned
-    curves = []
-    for start, stop, stratum in zip(starts, np.r_[starts[1:], np.inf], strata.T, strict=True):
-        groups = [(duration >= start) & (stratum == k) for k in range(stratum.max() + 1)]
-        curves.append([RiskSets(duration[rows], event[rows]).followed(stop) for rows in groups])
-    censoring = Censoring(True, overall, curves, strata, powers, duration, event)
+    order = time_order(duration, event)
+    in_order = duration[order]
+    overall, to_exit = RiskSets(in_order, event[order]).followed(), np.empty(len(event))
+    to_exit[order] = overall.before(in_order)
+    none = np.empty((len(event), 0), dtype=np.uint8)
+    shared = Censoring(False, overall, [], none, none, to_exit, duration, event)
+    shared.remember("order", None, lambda: order)
+    if X is None:
+        return shared
+    # scikit-learn takes a second to import, and only this needs it.
+    from misscvae_lite.metrics.censoring_model import learn_strata
+
+    end = np.inf if horizon is None else recorded_horizon(duration, event, horizon)[0]
+    learned = learn_strata(duration, event, pd.DataFrame(X), min(end, in_order[-1]))
+    return shared if learned is None else _within_strata(shared, *learned)
+
+
+def _within_strata(
+    shared: Censoring, starts: np.ndarray, strata: np.ndarray, powers: np.ndarray
+) -> Censoring:
+    """Fit a Kaplan-Meier curve to each stratum of each period."""
+    order = shared.order
+    duration, event = shared.duration[order], shared.event[order]
+    curves: list[Steps] = []
+    places, to_exit = np.empty_like(strata), np.ones(len(order))
+    for period, (start, stop) in enumerate(zip(starts, np.r_[starts[1:], np.inf], strict=True)):
+        places[:, period] = len(curves) + strata[:, period]
+        first = np.searchsorted(duration, start)  # of those who reach this period
+        stratum, power = strata[order[first:], period], powers[order[first:], period]
+        for number in range(int(stratum.max()) + 1):
+            members = np.flatnonzero(stratum == number)
+            times = duration[first:][members]
+            curves.append(RiskSets(times, event[first:][members]).followed(stop))
+            to_exit[order[first:][members]] *= curves[-1].before(times) ** power[members]
+    censoring = replace(
+        shared, conditional=True, curves=curves, strata=places, powers=powers, to_exit=to_exit
+    )
 
     def share_left_out(time: float) -> float:
         return float(np.mean(censoring.followed(np.array([time])) <= LEAST_CHANCE))
 
     # The share only grows, and does so just after a censoring.
-    times = np.r_[np.nextafter(overall.times, np.inf), np.inf]
-    first = bisect(times, 0.1, hi=len(times) - 1, key=share_left_out)
-    return replace(censoring, thinned_from=float(times[first]))
-
-
-def weights_at(times: np.ndarray, censoring: Censoring, to_exit: np.ndarray) -> np.ndarray:
-    """Return the weights of `censoring_weights` at several recorded times: (rows, times)."""
-    followed, duration = censoring.followed(times), censoring.duration[:, None]
-    ended = duration < times
-    known = (~ended | (censoring.event[:, None] > 0)) & (followed > censoring.least_chance(times))
-    chance = np.where(ended, to_exit[:, None], followed)
-    return np.divide(1, chance, out=np.zeros(chance.shape), where=known)
-
-
-class Status(NamedTuple):
-    """What is known of each person at one horizon. No one has weight if it is out of reach."""
-
-    censoring: Censoring
-    horizon: float  # as recorded: 1,826 days, where 1,826.25 were asked for
-    case: np.ndarray  # had the event by the horizon
-    weight: np.ndarray
-    observable: np.ndarray
-
-
-def status_at(
-    duration: ArrayLike, event: ArrayLike, horizon: float, cause: int, covariates: Covariates
-) -> Status:
-    """Check an outcome, and weigh each person's status at `horizon`."""
-    censoring = fit_censoring(duration, event, covariates, horizon)
-    check_cause(cause, censoring.event)
-    duration, event = censoring.duration, censoring.event
-    table = RiskSets(duration, event)
-    end = table.recorded(as_times(horizon, "horizon"))
-    weight = weights_at(end, censoring, censoring.followed_to_exit())[:, 0]
-    reached = end[0] <= table.limit
-    observable = censoring.followed(end)[:, 0] > censoring.least_chance(end)
-    case = (event == cause) & (duration <= end[0])
-    return Status(censoring, float(end[0]), case, weight * reached, observable)
-
-
-def censoring_weights(
-    duration: ArrayLike,
-    event: ArrayLike,
-    horizon: float,
-    *,
-    censoring_covariates: Covariates = None,
-) -> np.ndarray:
-    """Weight the patients whose status at `horizon` is known to stand for everyone: (rows,).
-
-    A patient censored before the horizon gets 0, and any other 1 / G(min(duration, horizon)-).
-    Without `censoring_covariates` the weights average 1, and the weighted share with
-    `(event == k) & (duration <= horizon)` is exactly the Aalen-Johansen estimate. With them, G
-    depends on the patient, and one who could not have been followed to the horizon gets 0.
-    """
-    status = status_at(duration, event, horizon, 1, censoring_covariates)
-    if not status.weight.any():
-        raise ValueError(
-            f"Nobody is followed to time {horizon:g}. Choose a horizon of "
-            f"{status.censoring.duration.max():g} or less, in the unit of duration."
-        )
-    return status.weight
+    moments = np.r_[np.nextafter(shared.overall.times, np.inf), np.inf]
+    thinned = bisect(moments, 0.1, hi=len(moments) - 1, key=share_left_out)
+    return replace(censoring, thinned_from=float(moments[thinned]))

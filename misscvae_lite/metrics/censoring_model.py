@@ -4,25 +4,43 @@ A Poisson regression finds the smooth trends in the rate of censoring, and boost
 misses, such as the end of follow-up for late entrants. That rate mainly ranks people: the chance of
 being followed is Kaplan-Meier within each stratum, so it is right with tied times, and reaches zero
 where a whole stratum is censored. Each half of the cohort is ranked by a model fitted to the other,
-so that nobody's own outcome decides their stratum.
+so that nobody's own outcome decides their stratum. In a large cohort all this is learned from a
+random sample, and everyone else is then ranked by one of its two models.
 """
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import PoissonRegressor
 from sklearn.tree import DecisionTreeRegressor
 
+from misscvae_lite.metrics.censoring_features import Features
 from misscvae_lite.metrics.inputs import row_chunks
 from misscvae_lite.metrics.risk_sets import RiskSets
 
 _FEWEST_CENSORED = 30
 _CENSORED_PER_PERIOD, _MOST_PERIODS = 200, 8
 _SMALLEST_STRATUM, _MOST_STRATA = 40, 16
-_MOST_TRAINING_PEOPLE = 30_000
-_MOST_LEVELS = 250  # rarer categories share one level
+_MOST_TRAINING_PEOPLE, _MOST_SAMPLED = 30_000, 100_000
+_PEOPLE_AT_ONCE = 20_000
 _EVIDENCE = 2.5  # the log-rank statistic above which the ranking is used
+
+Rates = Callable[[np.ndarray], np.ndarray]  # of censoring, from features, relative to the cohort's
+
+
+class _Strata(NamedTuple):
+    """One period's strata, as the leaves of a tree on the chance of censoring within it."""
+
+    hazard: float  # the whole cohort's, over the period
+    tree: DecisionTreeRegressor
+
+    def of(self, rate: np.ndarray) -> np.ndarray:
+        """Return the stratum of each rate, numbered from 0."""
+        leaf_numbers = np.cumsum(self.tree.tree_.children_left < 0) - 1
+        return leaf_numbers[self.tree.apply(-np.expm1(-rate * self.hazard)[:, None])]
 
 
 def learn_strata(
@@ -33,10 +51,13 @@ def learn_strata(
     The last two are (rows, periods). The result is None where the predictors say nothing of
     censoring before `horizon`.
     """
+    sampled = np.zeros(len(X), dtype=bool)
+    sampled[np.random.default_rng(0).choice(len(X), min(len(X), _MOST_SAMPLED), False)] = True
+    duration, event = duration[sampled], event[sampled]
     lost = (event == 0) & (duration < horizon)
     if lost.sum() < _FEWEST_CENSORED:
         return None
-    features, categorical = _encode(X, duration, event)
+    features, sample = Features.learn(X.iloc[sampled], duration, event)
     periods = int(np.clip(lost.sum() // _CENSORED_PER_PERIOD, 1, _MOST_PERIODS))
     starts = np.quantile(duration[lost], np.arange(periods) / periods, method="lower")
     starts = np.unique(starts)
@@ -50,108 +71,97 @@ def learn_strata(
     reached = np.minimum(hazard.at(duration)[:, None], hazard.before(ends))
     expected = np.maximum(reached - hazard.before(starts), 0)
 
-    rate = _cross_fit(features, categorical, observed, expected)
-    if _log_rank(np.log(rate), observed, expected) < _EVIDENCE:
-        return None
-    chance = -np.expm1(-rate * (hazard.before(ends) - hazard.before(starts)))
-    strata = np.zeros(chance.shape, dtype=np.uint8)
-    for k in range(len(starts)):
-        stratum = strata[:, k] = _group(chance[:, k], at_risk[:, k])
-        exposure = expected[:, k] + 1e-12
-        typical = np.bincount(stratum, exposure * rate[:, k]) / np.bincount(stratum, exposure)
-        rate[:, k] /= typical[stratum]
-    return starts, strata, rate
-
-
-def _encode(
-    X: pd.DataFrame, duration: np.ndarray, event: np.ndarray
-) -> tuple[np.ndarray, list[bool]]:
-    """Return numbers with NaN for missing values, and which of them are codes of categories.
-
-    The first is the count of missing values, and the last is left free for the period.
-    """
-    features = np.zeros((len(X), X.shape[1] + 2), dtype=np.float32)
-    features[:, 0] = X.isna().sum(axis=1)
-    categorical = [False] * features.shape[1]
-    for position, (name, column) in enumerate(X.items(), start=1):
-        column = column.infer_objects()
-        if types.infer_dtype(column) in ("date", "datetime", "datetime64"):
-            dates = pd.to_datetime(column)
-            column = (dates - dates.min()).dt.days
-        if types.is_numeric_dtype(column):
-            values = column.to_numpy(dtype=float, na_value=np.nan)
-            if np.allclose(values, duration) or (event.any() and np.array_equal(values, event)):
-                raise ValueError(
-                    f"censoring_covariates holds the outcome itself, as '{name}'. Give only what "
-                    "was known at the start of follow-up."
-                )
-            features[:, position] = np.where(np.isfinite(values), values, np.nan)
-        else:
-            commonest = column.value_counts().index[:_MOST_LEVELS]
-            codes = pd.Index(commonest, dtype=object).get_indexer(pd.Index(column, dtype=object))
-            features[:, position] = np.where(column.isna(), np.nan, codes + 1)
-            categorical[position] = True
-    return features, categorical
-
-
-def _cross_fit(
-    features: np.ndarray, categorical: list[bool], observed: np.ndarray, expected: np.ndarray
-) -> np.ndarray:
-    """Predict each person's rate of censoring in each period, relative to the cohort's."""
     rate = np.ones(observed.shape)
     halves = np.array_split(np.random.default_rng(0).permutation(len(rate)), 2)
     for training, held_out in (halves, halves[::-1]):
         training = training[:_MOST_TRAINING_PEOPLE]
         training = training[expected[training].any(axis=1)]
-        if observed[training].sum() < _FEWEST_CENSORED / 4:
-            continue
-        trend = _trend(features, categorical, training, observed, expected)
-        position, period = np.nonzero(expected[training] > 0)
-        person = training[position]
-        lost, exposure = observed[person, period], expected[person, period] * trend[person]
-        rows = features[person]
-        rows[:, -1] = period
-        rows[:, np.isnan(rows).all(axis=0)] = 0
-        trees = HistGradientBoostingRegressor(
-            loss="poisson",
-            learning_rate=0.2,
-            max_iter=50,
-            max_leaf_nodes=int(np.clip(lost.sum() // 200, 3, 24)),
-            l2_regularization=10,
-            categorical_features=categorical,
-            early_stopping=True,
-            validation_fraction=0.2,
-            n_iter_no_change=3,
-            random_state=0,
-        ).fit(rows, lost / exposure, sample_weight=exposure)
-        rows = features[held_out]
-        for k in range(observed.shape[1]):
-            rows[:, -1] = k
-            rate[held_out, k] = trend[held_out] * trees.predict(rows)
-    return rate
+        rates = _fit(sample[training], features.categorical, observed[training], expected[training])
+        rate[held_out] = rates(sample[held_out])
+    if _log_rank(np.log(rate), observed, expected) < _EVIDENCE:
+        return None
+
+    in_period = hazard.before(ends) - hazard.before(starts)
+    cuts = [_cut(rate[at_risk[:, k], k], in_period[k]) for k in range(len(starts))]
+    typical = []
+    for k, cut in enumerate(cuts):
+        stratum, exposure = cut.of(rate[:, k]), expected[:, k] + 1e-12
+        typical.append(np.bincount(stratum, exposure * rate[:, k]) / np.bincount(stratum, exposure))
+    strata = np.empty((len(X), len(starts)), dtype=np.uint8)
+    powers = np.empty(strata.shape, dtype=np.float32)
+
+    def place(rows: np.ndarray, rate: np.ndarray) -> None:
+        for k, cut in enumerate(cuts):
+            stratum = strata[rows, k] = cut.of(rate[:, k])
+            powers[rows, k] = rate[:, k] / typical[k][stratum]
+
+    place(np.flatnonzero(sampled), rate)
+    others = np.flatnonzero(~sampled)
+    for start in range(0, len(others), _PEOPLE_AT_ONCE):
+        rows = others[start : start + _PEOPLE_AT_ONCE]
+        place(rows, rates(features.of(X.iloc[rows])))
+    return starts, strata, powers
+
+
+def _fit(
+    features: np.ndarray, categorical: list[bool], observed: np.ndarray, expected: np.ndarray
+) -> Rates:
+    """Fit a model of the rate of censoring in each period, which predicts (rows, periods)."""
+    n_periods = observed.shape[1]
+    if observed.sum() < _FEWEST_CENSORED / 4:
+        return lambda rows: np.ones((len(rows), n_periods))
+    trend = _trend(features, categorical, observed.sum(axis=1), expected.sum(axis=1))
+    person, period = np.nonzero(expected > 0)
+    lost, exposure = observed[person, period], expected[person, period] * trend(features)[person]
+    cells = features[person]
+    cells[:, -1] = period
+    cells[:, np.isnan(features).all(axis=0)] = 0
+    trees = HistGradientBoostingRegressor(
+        loss="poisson",
+        learning_rate=0.2,
+        max_iter=50,
+        max_leaf_nodes=int(np.clip(lost.sum() // 200, 3, 24)),
+        l2_regularization=10,
+        categorical_features=categorical,
+        early_stopping=True,
+        validation_fraction=0.2,
+        n_iter_no_change=3,
+        random_state=0,
+    ).fit(cells, lost / exposure, sample_weight=exposure)
+
+    def rates(people: np.ndarray) -> np.ndarray:
+        rate = np.empty((len(people), n_periods))
+        for start in range(0, len(people), _PEOPLE_AT_ONCE // n_periods):
+            rows = slice(start, start + _PEOPLE_AT_ONCE // n_periods)
+            # A person's periods are neighbours, and take much the same path through each tree.
+            cells = np.repeat(people[rows], n_periods, axis=0)
+            cells[:, -1] = np.arange(len(cells)) % n_periods
+            rate[rows] = trees.predict(cells).reshape(-1, n_periods)
+        return rate * trend(people)[:, None]
+
+    return rates
 
 
 def _trend(
-    features: np.ndarray,
-    categorical: list[bool],
-    training: np.ndarray,
-    observed: np.ndarray,
-    expected: np.ndarray,
-) -> np.ndarray:
-    """Predict everyone's relative rate by ridge Poisson regression on the numbers and the mask."""
+    features: np.ndarray, categorical: list[bool], lost: np.ndarray, exposure: np.ndarray
+) -> Rates:
+    """Fit one rate per person, by ridge Poisson regression on the numbers and the mask."""
     numbers = ~np.array(categorical)
-    known = pd.DataFrame(features[training][:, numbers], dtype=float)
+    known = pd.DataFrame(features[:, numbers], dtype=float)
     centre, spread = known.mean().to_numpy(), known.std().replace(0, np.nan).to_numpy()
 
     def design(rows: np.ndarray) -> np.ndarray:
         standard = np.clip((rows[:, numbers] - centre) / spread, -4, 4)
-        return np.column_stack([np.nan_to_num(standard), np.isnan(rows)])
+        return np.column_stack([np.where(np.isnan(standard), 0, standard), np.isnan(rows)])
 
-    lost, exposure = observed[training].sum(axis=1), expected[training].sum(axis=1)
     regression = PoissonRegressor(alpha=20 / exposure.sum(), solver="newton-cholesky")
-    regression.fit(design(features[training]), lost / exposure, sample_weight=exposure)
-    chunks = row_chunks(len(features), features.shape[1])
-    return np.concatenate([regression.predict(design(features[rows])) for rows in chunks])
+    regression.fit(design(features), lost / exposure, sample_weight=exposure)
+
+    def rates(people: np.ndarray) -> np.ndarray:
+        linear = [design(people[rows]) @ regression.coef_ for rows in row_chunks(*people.shape)]
+        return np.exp(np.concatenate(linear) + regression.intercept_)
+
+    return rates
 
 
 def _log_rank(score: np.ndarray, observed: np.ndarray, expected: np.ndarray) -> float:
@@ -161,10 +171,10 @@ def _log_rank(score: np.ndarray, observed: np.ndarray, expected: np.ndarray) -> 
     return float(np.sum((observed - expected) * score) / np.sqrt(variance + 1e-12))
 
 
-def _group(chance: np.ndarray, at_risk: np.ndarray) -> np.ndarray:
-    """Cut the predicted chances of censoring into strata, numbered from 0, none of them small."""
-    sample = chance[at_risk][:: 1 + int(at_risk.sum()) // _MOST_TRAINING_PEOPLE]
+def _cut(rate: np.ndarray, hazard: float) -> _Strata:
+    """Cut the chances of censoring of those at risk in a period into strata, none of them small."""
+    chance = -np.expm1(-rate[:: 1 + len(rate) // _MOST_TRAINING_PEOPLE] * hazard)
     tree = DecisionTreeRegressor(
         max_leaf_nodes=_MOST_STRATA, min_samples_leaf=_SMALLEST_STRATUM, random_state=0
-    ).fit(sample[:, None], sample)
-    return np.unique(tree.apply(chance[:, None]), return_inverse=True)[1].astype(np.uint8)
+    )
+    return _Strata(hazard, tree.fit(chance[:, None], chance))

@@ -3,37 +3,36 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from misscvae_lite.metrics.censoring import Covariates, status_at
-from misscvae_lite.metrics.concordant_pairs import (
-    RISK,
-    TIME,
-    all_pairs,
-    later_pairs,
-    weighted_pairs,
-)
-from misscvae_lite.metrics.inputs import (
-    as_curves,
-    as_grid,
-    as_outcome,
-    as_single_outcome,
-)
-from misscvae_lite.metrics.risk_sets import RiskSets
+from misscvae_lite.metrics.censoring import Covariates, censoring_of, outcome_for
+from misscvae_lite.metrics.concordant_pairs import Group, all_pairs, group, later_pairs
+from misscvae_lite.metrics.inputs import as_curves, as_grid, check_cause, check_single_cause
+from misscvae_lite.metrics.risk_sets import RiskSets, time_order
+from misscvae_lite.metrics.status import status_at
+from misscvae_lite.metrics.weighted_pairs import weighted_pairs
 
 
-def _tied_pairs(cases: np.ndarray, censored: np.ndarray) -> np.ndarray:
+def _tally(cases: Group) -> np.ndarray:
+    return np.array([cases.wins.sum(), cases.pairs.sum()])
+
+
+def _tied_pairs(cases: Group, censored: Group) -> np.ndarray:
     """Count the pairs that share a time as pycox does, once in each order.
 
     A case should outrank a patient censored at its time. Two cases score 1 for equal risks, and
     a half otherwise.
     """
-    _, per_time = np.unique(cases[TIME], return_counts=True)
-    _, per_risk = np.unique(cases[TIME] + 1j * cases[RISK], return_counts=True)
+    _, per_time = np.unique(cases.time, return_counts=True)
+    _, per_risk = np.unique(cases.time + 1j * cases.risk, return_counts=True)
     pairs, equal = per_time @ (per_time - 1), per_risk @ (per_risk - 1)
-    tally = np.array([(pairs + equal) / 2, pairs])
-    for t in np.intersect1d(cases[TIME], censored[TIME]):
-        a, b = (g[:, slice(*np.searchsorted(g[TIME], [t, t + 1]))] for g in (cases, censored))
-        tally += 2 * all_pairs(a, b)
-    return tally
+    cases = group(cases.time, cases.risk)
+    for t in np.intersect1d(cases.time, censored.time):
+        a, b = (g.part(*np.searchsorted(g.time, [t, t + 1])) for g in (cases, censored))
+        all_pairs(a, b)
+    return np.array([(pairs + equal) / 2, pairs]) + 2 * _tally(cases)
+
+
+def _column(curves: np.ndarray, k: int, sign: int, order: np.ndarray) -> np.ndarray:
+    return np.multiply(curves[:, k], sign, dtype=float)[order]
 
 
 def _observed_pairs(
@@ -45,7 +44,7 @@ def _observed_pairs(
     cause: int,
 ) -> np.ndarray:
     """Take one grid time at a time, with the cases that are read there. Risk is sign * curves."""
-    order = np.argsort(duration)
+    order = time_order(duration, event)
     duration, event = duration[order], event[order]
     table = RiskSets(duration, event)
     rank, followed = table.step, table.followed().before(duration)
@@ -54,17 +53,17 @@ def _observed_pairs(
     tally = np.zeros(2)
     for k in np.unique(column[event == cause]):
         start, stop = np.searchsorted(column, [k, k + 1])
-        risk = sign * curves[order[start:], k]
-        at_risk = np.stack([rank[start:], risk, np.ones(len(risk))])
-        here, codes = at_risk[:, : stop - start], event[start:stop]
-        cases = here[:, codes == cause]
-        tally += later_pairs(cases, at_risk) + _tied_pairs(cases, here[:, codes == 0])
+        risk = _column(curves, k, sign, order)
+        who, lost = (start + np.flatnonzero(event[start:stop] == code) for code in (cause, 0))
+        cases = group(rank[who], risk[who])
+        later_pairs(cases, group(rank[start:], risk[start:]))
+        tally += _tally(cases) + _tied_pairs(cases, group(rank[lost], risk[lost]))
         # Run time backwards, so that those whose competing event came no later are the "later".
-        gone = competing[competing < stop][::-1]
+        who, gone = who[::-1], competing[competing < stop][::-1]
         if len(gone):
-            others = [0.5 - rank[gone], sign * curves[order[gone], k], 1 / followed[gone]]
-            weighted = [-cases[TIME], cases[RISK], followed[start:stop][codes == cause]]
-            tally += later_pairs(np.stack(weighted)[:, ::-1], np.stack(others))
+            cases = group(-rank[who], risk[who], followed[who])
+            later_pairs(cases, group(1 - rank[gone], risk[gone], 1 / followed[gone]))
+            tally += _tally(cases)
     return tally
 
 
@@ -80,8 +79,11 @@ def _concordance(
     if covariates is None:
         tally = _observed_pairs(curves, sign, grid, duration, event, cause)
     else:
-        status = status_at(duration, event, min(grid[-1], duration.max()), cause, covariates)
-        tally = weighted_pairs(curves, sign, grid, status, cause).sum(axis=1)
+        horizon = min(grid[-1], duration.max())
+        censoring = censoring_of(duration, event, covariates, horizon)
+        status, order = status_at(duration, event, horizon, cause, censoring), censoring.order
+        totals = weighted_pairs(lambda k: _column(curves, k, sign, order), grid, status, cause)
+        tally = totals.sum(axis=1)
     if tally[1] == 0:
         raise ValueError(
             f"No two patients can be compared: concordance needs an event of cause {cause}, and "
@@ -107,7 +109,8 @@ def concordance_td(
     As in pycox, every pair that can be compared counts alike, so the result depends on censoring.
     With `censoring_covariates`, pairs are weighted as in `c_index`, up to the last of `times`.
     """
-    duration, event = as_single_outcome(duration, event, "concordance_td_competing")
+    duration, event = outcome_for(duration, event, censoring_covariates)
+    check_single_cause(event, "concordance_td_competing")
     grid = as_grid(times, at_least=1)
     curves = as_curves(survival, "survival", len(event), grid)
     return _concordance(curves, -1, grid, duration, event, 1, censoring_covariates)
@@ -128,7 +131,8 @@ def concordance_td_competing(
     pair is weighted by G(t-) / G(s-), the chance that they would still have been followed at t,
     so that censoring does not favour one kind of pair over the other.
     """
-    duration, event = as_outcome(duration, event, cause)
+    duration, event = outcome_for(duration, event, censoring_covariates)
+    check_cause(cause, event)
     grid = as_grid(times, at_least=1)
     curves = as_curves(incidence, "incidence", len(event), grid)
     return _concordance(curves, 1, grid, duration, event, cause, censoring_covariates)

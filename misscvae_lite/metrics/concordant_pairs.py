@@ -1,95 +1,178 @@
 """Count the pairs of patients that risks put in the right order, by sorting instead of visiting.
 
-A group of patients is an array with a column for each, in order of time, and the rows TIME, RISK
-and WEIGHT. Where groups also have the rows WINS and PAIRS, each patient's own totals go there.
+A pair is a case and another patient, and weighs the product of their weights. It is a win if the
+case has the higher risk, and half a win if the two are equal.
 """
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy.typing import ArrayLike
 
-from misscvae_lite.metrics.censoring import Status
-
-TIME, RISK, WEIGHT, WINS, PAIRS = range(5)
-
-
-def group(time: np.ndarray, risk: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """Return a group that keeps each patient's totals."""
-    return np.vstack([time, risk, weight, np.zeros((2, len(time)))])
+_MOST_AT_ONCE = 60_000  # patients, whose arrays then stay in the processor's cache
+_BINS_PER_RISK = 8
 
 
-def all_pairs(cases: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Return the weight of the pairs whose case has the higher risk (half if tied), and of all."""
-    order = np.argsort(cases[RISK])
-    risk, below = cases[RISK, order], np.r_[0.0, cases[WEIGHT, order].cumsum()]
-    left, right = (np.searchsorted(risk, others[RISK], side) for side in ("left", "right"))
-    wins = below[-1] - (below[left] + below[right]) / 2
-    total = others[WEIGHT].sum()
-    if len(cases) > WINS:
-        others[WINS] += others[WEIGHT] * wins
-        others[PAIRS] += others[WEIGHT] * below[-1]
-        passed = sum(np.bincount(side, others[WEIGHT], len(below)) for side in (left, right))
-        cases[WINS, order] += cases[WEIGHT, order] * np.cumsum(passed)[:-1] / 2
-        cases[PAIRS] += cases[WEIGHT] * total
-    return np.array([wins @ others[WEIGHT], below[-1] * total])
+class Group(NamedTuple):
+    """Patients in order of time. Counting adds to each one's own totals, `wins` and `pairs`."""
+
+    time: np.ndarray
+    risk: np.ndarray
+    weight: np.ndarray
+    wins: np.ndarray
+    pairs: np.ndarray
+
+    def part(self, start: int, stop: int | None = None) -> "Group":
+        """Return a run of the patients, whose totals are still this group's."""
+        return Group(*(values[start:stop] for values in self))
 
 
-def later_pairs(cases: np.ndarray, others: np.ndarray) -> np.ndarray:
+def group(time: np.ndarray, risk: np.ndarray, weight: ArrayLike = 1.0) -> Group:
+    """Return a group whose totals are 0."""
+    weights = np.broadcast_to(weight, len(time))
+    return Group(time, risk, weights, np.zeros(len(time)), np.zeros(len(time)))
+
+
+class _Ladder:
+    """The cases' distinct risks, as rungs. Place 2k + 1 is on rung k, and place 2k just below."""
+
+    def __init__(self, risk: np.ndarray) -> None:
+        self.order = np.argsort(risk)
+        rising = risk[self.order]
+        starts = np.flatnonzero(np.concatenate([[True], rising[1:] > rising[:-1]]))
+        self.rungs = rising[starts]
+        self.cases_below = np.append(starts, len(risk))  # each rung, and then the top
+        self.n_places = 2 * len(starts) + 1
+        self.own_places = np.empty(len(risk), dtype=np.intp)
+        self.own_places[self.order] = np.repeat(
+            np.arange(1, self.n_places, 2), np.diff(self.cases_below)
+        )
+
+    def places(self, risk: np.ndarray) -> np.ndarray:
+        """Place other risks. A search is slow, so narrow bins settle most of them first."""
+        n_bins = min(_BINS_PER_RISK * len(self.rungs), len(risk))
+        lowest, scale = self.rungs[0], n_bins / max(self.rungs[-1] - self.rungs[0], 1e-200)
+
+        def bins(values: np.ndarray) -> np.ndarray:
+            return ((values - lowest) * scale).clip(0, n_bins).astype(np.intp)
+
+        in_bin = np.bincount(bins(self.rungs), minlength=n_bins + 1)
+        rungs = np.append(self.rungs, np.inf)
+        below = (in_bin.cumsum() - in_bin)[bins(risk)]  # the rungs in lower bins
+        below += rungs[below] < risk  # and the first in its own
+        crowded = np.flatnonzero(rungs[below] < risk)
+        below[crowded] = np.searchsorted(rungs, risk[crowded])
+        return 2 * below + (rungs[below] == risk)
+
+
+def all_pairs(cases: Group, others: Group) -> None:
+    """Count every pair of a case and one of the others, whatever their times."""
+    if not (len(cases.time) and len(others.time)):
+        return
+    ladder = _Ladder(cases.risk)
+    case_weights = np.bincount(ladder.own_places, cases.weight, ladder.n_places)
+    higher = case_weights[::-1].cumsum()[::-1] - case_weights / 2
+    other_weights, all_cases = np.zeros(ladder.n_places), cases.weight.sum()
+    for start in range(0, len(others.time), _MOST_AT_ONCE):
+        some = others.part(start, start + _MOST_AT_ONCE)
+        places = ladder.places(some.risk)
+        np.add.at(other_weights, places, some.weight)
+        _add(some, higher[places], all_cases)
+    lower = other_weights.cumsum() - other_weights / 2
+    _add(cases, lower[ladder.own_places], other_weights.sum())
+
+
+def later_pairs(cases: Group, others: Group) -> None:
     """As `all_pairs`, for the pairs whose other patient has the strictly later time.
 
-    Those who outlast every case are counted at once. For the rest, the cases are halved.
+    Those who outlast every case are counted at once. For the rest, many cases are halved.
     """
-    first, last = np.searchsorted(others[TIME], cases[TIME, [0, -1]], "right")
-    tally, between = all_pairs(cases, others[:, last:]), others[:, first:last]
-    if cases.shape[1] * between.shape[1] > 20_000:
-        return tally + sum(later_pairs(half, between) for half in np.array_split(cases, 2, axis=1))
-    case = cases[:, :, None]
-    weight = (case[TIME] < between[TIME]) * case[WEIGHT] * between[WEIGHT]
-    wins = weight * (1 + np.sign(case[RISK] - between[RISK])) / 2
-    if len(cases) > WINS:
-        cases[WINS:] += [wins.sum(axis=1), weight.sum(axis=1)]
-        between[WINS:] += [wins.sum(axis=0), weight.sum(axis=0)]
-    return tally + np.array([wins.sum(), weight.sum()])
+    first, last = np.searchsorted(others.time, cases.time[[0, -1]], "right")
+    all_pairs(cases, others.part(last))
+    if first == last:
+        return
+    between, half = others.part(first, last), len(cases.time) // 2
+    if len(cases.time) + len(between.time) > _MOST_AT_ONCE:
+        later_pairs(cases.part(0, half), between)
+        later_pairs(cases.part(half), between)
+    else:
+        _interleaved_pairs(cases, between)
 
 
-def weighted_pairs(
-    curves: np.ndarray, sign: int, starts: np.ndarray, status: Status, cause: int
-) -> np.ndarray:
-    """Return each patient's wins and pairs, (2, rows), with pairs weighted for censoring.
+def _add(patients: Group, wins: np.ndarray, pairs: np.ndarray | float) -> None:
+    """Add to the totals, given the weight of each patient's partners."""
+    patients.wins[:] += patients.weight * wins
+    patients.pairs[:] += patients.weight * pairs
 
-    Cases from `starts[k]` on are compared by `sign * curves[:, k]`, with everyone followed for
-    longer and everyone whose competing event came no later. A pair's weight is one over the chance
-    that both were followed for long enough to be compared.
-    """
-    totals = np.zeros((2, len(curves)))
-    if not status.weight.any():
-        return totals
-    # Someone censored on the day of an event comes after it, and has outlasted it.
-    order = np.lexsort((status.censoring.event == 0, status.censoring.duration))
-    order = order[status.observable[order]]
-    censoring, event, weight = (
-        status.censoring[order],
-        status.censoring.event[order],
-        status.weight[order],
+
+def _interleaved_pairs(cases: Group, others: Group) -> None:
+    """As `later_pairs`, where none of the others outlasts every case."""
+    # Number the cases' times. Another patient pairs with the cases whose number is below theirs.
+    is_new = np.concatenate([[True], cases.time[1:] > cases.time[:-1]])
+    case_step, steps = is_new.cumsum() - 1, np.arange(np.count_nonzero(is_new))
+    step = np.searchsorted(cases.time[is_new], others.time)
+    case_weights = np.bincount(case_step, cases.weight)
+    other_weights = np.bincount(step, others.weight, len(steps))
+
+    # Wins are the earlier cases in all, less those with a lower risk. A tie is the mean of its
+    # counting as lower and not, so one who ties is entered twice, at half their weight.
+    ladder = _Ladder(cases.risk)
+    places = ladder.places(others.risk)
+    tied, rung = np.flatnonzero(places & 1), places >> 1
+    halved = np.array(others.weight, dtype=float)
+    halved[tied] /= 2
+    top = np.full(len(steps), len(case_step))
+    sums, beaten = _earlier_and_lower(
+        case_step[ladder.order],
+        cases.weight[ladder.order],
+        np.concatenate([step, step[tied], steps]),
+        np.concatenate([ladder.cases_below[rung], ladder.cases_below[rung[tied] + 1], top]),
+        np.concatenate([-halved, -halved[tied], other_weights]),
     )
-    rank = 2 * np.unique(censoring.duration, return_inverse=True)[1] + (event == 0)
-    column = np.maximum(np.searchsorted(starts, censoring.duration, "right") - 1, 0)
-    all_cases = np.flatnonzero(status.case[order])
-    competing = np.flatnonzero((event != 0) & (event != cause))
+    lower, lower_or_tied, in_all = np.split(sums, [len(step), len(step) + len(tied)])
+    lower[tied] = (lower[tied] + lower_or_tied) / 2
+    _add(others, in_all[step] - lower, (case_weights.cumsum() - case_weights)[step])
+    wins = np.empty(len(beaten))
+    wins[ladder.order] = beaten
+    _add(cases, wins, (other_weights.sum() - other_weights.cumsum())[case_step])
 
-    def count(k: int, *sides: tuple[np.ndarray, np.ndarray, np.ndarray]) -> None:
-        groups = [group(time, sign * curves[order[who], k], w) for who, time, w in sides]
-        later_pairs(*groups)
-        for (who, _, _), counted in zip(sides, groups, strict=True):
-            totals[:, order[who]] += counted[WINS:]
 
-    for k in np.unique(column[all_cases]):
-        cases = all_cases[column[all_cases] == k]
-        later = np.arange(cases[0], len(order))
-        # Chances are read at the middle case's time, and moved to each case's along its own curve.
-        middle = censoring.duration[cases[[len(cases) // 2]]]
-        followed = censoring[cases[0] :].followed(middle)[:, 0]
-        case_weight = weight[cases] ** 2 * followed[cases - cases[0]]
-        count(k, (cases, rank[cases], case_weight), (later, rank[later], 1 / followed))
-        # Run time backwards, so that those whose competing event came no later are the "later".
-        cases, gone = cases[::-1], competing[rank[competing] <= rank[cases[-1]]][::-1]
-        count(k, (cases, -rank[cases], weight[cases]), (gone, 0.5 - rank[gone], weight[gone]))
+def _earlier_and_lower(
+    case_step: np.ndarray,
+    case_weight: np.ndarray,
+    step: np.ndarray,
+    place: np.ndarray,
+    weight: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each entry with those of the first `place` cases whose step is below its own `step`.
+
+    Return the weight of the partners of each entry, and of each case. An entry also gets some
+    partners that depend only on its step, which cancel between entries that share one.
+
+    One step is below another if it has a 0 at the first binary digit where the two differ. So each
+    round takes a digit, moves the cases with a 0 there to the front, and pairs them with the
+    entries that have a 1. An entry's place moves with the cases that share its digit. This is a
+    wavelet matrix, and takes a round for each doubling of the steps.
+    """
+    who, n_cases = np.arange(len(case_step)), len(case_step)
+    for_entries, for_cases = np.zeros(len(step)), np.zeros(n_cases)
+    for digit in reversed(range(int(step.max()).bit_length())):
+        has_zero, has_one = (case_step >> digit) & 1 == 0, (step >> digit) & 1
+        zeros = np.flatnonzero(has_zero)
+        moved = np.concatenate([zeros, np.flatnonzero(~has_zero)])
+        who, case_step = who[moved], case_step[moved]
+        front = who[: len(zeros)]
+        zeros_ahead = _running_total(has_zero, np.intp)[place]
+        partners = zeros_ahead * has_one  # so many of the cases at the front
+        for_entries += _running_total(case_weight[front], float)[partners]
+        for_cases[front] += np.bincount(partners, weight, len(front) + 1)[:0:-1].cumsum()[::-1]
+        ones_ahead = place - zeros_ahead
+        place = zeros_ahead + has_one * (len(front) + ones_ahead - zeros_ahead)
+    return for_entries, for_cases
+
+
+def _running_total(values: np.ndarray, dtype: type) -> np.ndarray:
+    """Return the sums of the first 0, 1, 2, ... values."""
+    totals: np.ndarray = np.zeros(len(values) + 1, dtype)
+    np.cumsum(values, out=totals[1:])
     return totals

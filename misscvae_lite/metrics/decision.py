@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from misscvae_lite.metrics.censoring import Covariates, status_at
+from misscvae_lite.metrics.censoring import Covariates
 from misscvae_lite.metrics.inputs import as_risk
-from misscvae_lite.metrics.jackknife import ratio
 from misscvae_lite.metrics.risk_sets import RiskSets
+from misscvae_lite.metrics.status import status_at
 
 
 def net_benefit(
@@ -33,18 +33,23 @@ def net_benefit(
     risk = as_risk(risk, len(status.case))
     if not status.weight.any():
         return np.full(len(thresholds), np.nan)
-    benefit = np.zeros(len(thresholds))
-    for i, threshold in enumerate(thresholds):
-        treated = (risk >= threshold) & status.observable
-        if not treated.any():
-            continue
-        table = RiskSets(status.censoring.duration[treated], status.censoring.event[treated])
+    benefit, order = np.zeros(len(thresholds)), status.censoring.order
+    order = order[status.observable[order]]
+    people = risk, status.censoring.duration, status.censoring.event, status.weight, status.case
+    treated = [values[order] for values in people]
+    for i in np.argsort(thresholds):  # so that each treats some of those whom the last treated
+        threshold = thresholds[i]
+        kept = np.flatnonzero(treated[0] >= threshold)
+        if not len(kept):
+            break
+        treated = [values[kept] for values in treated]
+        _, times, codes, weight, case = treated
+        table = RiskSets(times, codes)
         if status.horizon > table.limit:
             true = np.nan
         elif status.censoring.conditional:
-            true = ratio(status.weight * status.case * treated, status.weight * treated)[0]
+            true = weight @ case / weight.sum() if weight.any() else np.nan
         else:
             true = table.incidence(cause).at(np.array([status.horizon]))[0]
-        share = treated.sum() / status.observable.sum()
-        benefit[i] = share * (true - (1 - true) * threshold / (1 - threshold))
+        benefit[i] = len(kept) / len(order) * (true - (1 - true) * threshold / (1 - threshold))
     return benefit

@@ -2,11 +2,11 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.stats import chi2
+from scipy.special import gammaincinv
 
 from misscvae_lite.metrics.inputs import as_outcome, as_single_outcome, as_times
 from misscvae_lite.metrics.jackknife import Estimate
-from misscvae_lite.metrics.risk_sets import RiskSets
+from misscvae_lite.metrics.risk_sets import RiskSets, recorded_horizon
 
 
 def kaplan_meier(duration: ArrayLike, event: ArrayLike, times: ArrayLike) -> np.ndarray:
@@ -46,8 +46,8 @@ def event_rate(
     events, time = int((event == cause).sum()), float(duration.sum()) / per
     if time == 0:
         return Estimate(np.nan, np.nan, np.nan)
-    low = chi2.ppf(0.025, 2 * events) / 2 if events else 0.0
-    high = chi2.ppf(0.975, 2 * events + 2) / 2
+    low = gammaincinv(events, 0.025) if events else 0.0
+    high = gammaincinv(events + 1, 0.975)
     return Estimate(events / time, float(low / time), float(high / time))
 
 
@@ -55,5 +55,4 @@ def follow_up_reaches(duration: ArrayLike, event: ArrayLike, horizon: float) -> 
     """Say whether risk at `horizon` can be estimated. A last day within 0.5% of it will do."""
     if not np.size(duration):
         return False
-    table = RiskSets(*as_outcome(duration, event))
-    return bool(table.recorded(as_times(horizon, "horizon"))[0] <= table.limit)
+    return recorded_horizon(*as_outcome(duration, event), horizon)[1]

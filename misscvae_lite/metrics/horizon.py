@@ -7,17 +7,13 @@ data do not determine it. Someone with a competing event is known never to have 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from misscvae_lite.metrics.censoring import Covariates, status_at
-from misscvae_lite.metrics.concordant_pairs import (
-    PAIRS,
-    WINS,
-    all_pairs,
-    group,
-    later_pairs,
-    weighted_pairs,
-)
+from misscvae_lite.metrics.censoring import Covariates
+from misscvae_lite.metrics.concordant_pairs import all_pairs, group, later_pairs
 from misscvae_lite.metrics.inputs import as_risk
 from misscvae_lite.metrics.jackknife import Score, jackknife, ratio
+from misscvae_lite.metrics.risk_sets import in_rows
+from misscvae_lite.metrics.status import status_at
+from misscvae_lite.metrics.weighted_pairs import leaving_ranks, weighted_pairs
 
 _BLOCKS = 12  # of cases, within which everyone's chance of being followed is taken to fall alike
 
@@ -76,11 +72,13 @@ def auc_at(
     It is how often someone with the event by the horizon had a higher risk than someone without.
     """
     status = status_at(duration, event, horizon, cause, censoring_covariates)
-    people = group(status.censoring.duration, as_risk(risk, len(status.case)), status.weight)
-    cases, controls = people[:, status.case], people[:, ~status.case]
+    risks, totals = as_risk(risk, len(status.case)), np.zeros((2, len(status.case)))
+    sides = np.flatnonzero(status.case), np.flatnonzero(~status.case & (status.weight > 0))
+    cases, controls = (group(rows, risks[rows], status.weight[rows]) for rows in sides)
     all_pairs(cases, controls)
-    people[:, status.case], people[:, ~status.case] = cases, controls
-    return _share_of_pairs(people[WINS], people[PAIRS], clusters)
+    for rows, counted in zip(sides, (cases, controls), strict=True):
+        totals[0, rows], totals[1, rows] = counted.wins, counted.pairs
+    return _share_of_pairs(totals[0], totals[1], clusters)
 
 
 def c_index(
@@ -99,12 +97,12 @@ def c_index(
     then. That includes those with an earlier competing event, as in Wolbers' C statistic.
     """
     status = status_at(duration, event, horizon, cause, censoring_covariates)
-    risks = as_risk(risk, len(status.case))
+    order = status.censoring.order
+    risks = as_risk(risk, len(order))[order]
     case_times = np.sort(status.censoring.duration[status.case])
     starts = np.unique(case_times[:: 1 + len(case_times) // _BLOCKS])
-    curves = np.broadcast_to(risks[:, None], (len(risks), len(starts)))
-    wins, pairs = weighted_pairs(curves, 1, starts, status, cause)
-    return _share_of_pairs(wins, pairs, clusters)
+    wins, pairs = weighted_pairs(lambda _: risks, starts, status, cause)
+    return _share_of_pairs(in_rows(wins, order), in_rows(pairs, order), clusters)
 
 
 def harrell_c(
@@ -124,19 +122,20 @@ def harrell_c(
     as one who never has the outcome (Wolbers' form).
     """
     status = status_at(duration, event, horizon, cause, censoring_covariates)
-    duration, event = status.censoring.duration, status.censoring.event
     if not status.case.any():
-        return _share_of_pairs(0.0 * duration, 0.0 * duration, clusters)
-    # Someone censored on the day of an event has outlasted it.
-    rank = 2.0 * np.unique(duration, return_inverse=True)[1] + ~status.case
-    rank[(event > 0) & (event != cause)] = np.inf
-    order = np.argsort(rank)
-    people = group(rank[order], as_risk(risk, len(rank))[order], np.ones(len(rank)))
-    cases = people[:, status.case[order]]
+        return _share_of_pairs(0.0 * status.case, 0.0 * status.case, clusters)
+    order = status.censoring.order
+    event, rank = status.censoring.event[order], leaving_ranks(status.censoring.risk_sets())
+    competing = (event > 0) & (event != cause)  # these outlast everyone
+    order = np.concatenate([order[~competing], order[competing]])
+    rank = np.concatenate([rank[~competing], np.full(competing.sum(), rank[-1] + 1)])
+    people = group(rank, as_risk(risk, len(order))[order])
+    among = np.flatnonzero(status.case[order])
+    cases = group(rank[among], people.risk[among])
     later_pairs(cases, people)
-    people[WINS:, status.case[order]] += cases[WINS:]
-    wins, pairs = people[WINS:, np.argsort(order)]
-    return _share_of_pairs(wins, pairs, clusters)
+    people.wins[among] += cases.wins
+    people.pairs[among] += cases.pairs
+    return _share_of_pairs(in_rows(people.wins, order), in_rows(people.pairs, order), clusters)
 
 
 def _share_of_pairs(wins: np.ndarray, pairs: np.ndarray, clusters: ArrayLike | None) -> Score:

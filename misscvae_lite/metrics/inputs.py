@@ -1,15 +1,17 @@
 """Checks that turn what a user passes into arrays the metrics can trust."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from misscvae_lite.data.outcomes import read_outcome
+from misscvae_lite.data.outcomes import check_event_codes, read_outcome
 
 _ROUNDING = 1e-5  # single-precision curves stray this far outside [0, 1]
 _MOST_SKIPPED, _MANY_EVENTS = 2, 10
 
 
-def _numbers(values: ArrayLike, name: str) -> np.ndarray:
+def as_numbers(values: ArrayLike, name: str) -> np.ndarray:
+    """Return floating-point numbers, without copying any."""
     array = np.asarray(values)
     if array.dtype.kind in "mM":
         raise ValueError(f"{name} holds dates or time spans. Give numbers, such as days.")
@@ -21,7 +23,7 @@ def _numbers(values: ArrayLike, name: str) -> np.ndarray:
 
 def as_times(times: ArrayLike, name: str = "times") -> np.ndarray:
     """Return one or more finite times, none negative, as a vector."""
-    array = np.atleast_1d(_numbers(times, name)).astype(float)
+    array = np.atleast_1d(as_numbers(times, name)).astype(float)
     if array.ndim != 1 or not array.size:
         raise ValueError(f"{name} must be a non-empty list of numbers, not of shape {array.shape}.")
     if not (np.isfinite(array) & (array >= 0)).all():
@@ -43,35 +45,50 @@ def as_grid(times: ArrayLike, at_least: int = 2) -> np.ndarray:
 def as_outcome(
     duration: ArrayLike, event: ArrayLike, cause: int | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return durations, and event codes as integers: 0 for censoring, 1..K for a cause.
-
-    A small group may lack a cause or two by chance. Codes that leap, as from 1 to 9, are a slip.
-    """
+    """Return durations, and event codes as `as_codes` does."""
     if not np.size(duration):
         raise ValueError("duration must be a non-empty list of numbers, one for each patient.")
-    durations, codes = read_outcome(duration, event)
-    found = np.flatnonzero(np.bincount(codes))
-    for code in found[np.diff(found, prepend=0) > _MOST_SKIPPED + 1]:
-        raise ValueError(
-            f"event holds {code}, far from its other codes. If that stands for an unknown outcome, "
-            "remove those rows. If it is a competing event, number the causes 1, 2, ... in order."
-        )
+    durations, events = read_outcome(duration, event)
+    codes = as_codes(events)
     if cause is not None:
         check_cause(cause, codes)
     return durations, codes
 
 
+def as_codes(event: ArrayLike) -> np.ndarray:
+    """Return event codes as small integers: 0 for censoring, 1..K for a cause.
+
+    A small group may lack a cause or two by chance. Codes that leap, as from 1 to 9, are a slip.
+    """
+    codes = np.asarray(event)
+    codes = codes if codes.dtype.kind in "biu" else as_numbers(codes, "event")
+    found = np.sort(pd.unique(codes))
+    check_event_codes(found, "event")
+    found = found.astype(int)
+    for code in found[np.diff(found, prepend=0) > _MOST_SKIPPED + 1]:
+        raise ValueError(
+            f"event holds {code}, far from its other codes. If that stands for an unknown outcome, "
+            "remove those rows. If it is a competing event, number the causes 1, 2, ... in order."
+        )
+    return codes.astype(np.int8)
+
+
 def as_single_outcome(
     duration: ArrayLike, event: ArrayLike, instead: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `as_outcome`, but refuse competing causes and name the function to use `instead`."""
+    """As `as_outcome`, with `check_single_cause`."""
     durations, codes = as_outcome(duration, event)
-    if codes.max() > 1:
+    check_single_cause(codes, instead)
+    return durations, codes
+
+
+def check_single_cause(event: np.ndarray, instead: str) -> None:
+    """Refuse competing causes, and name the function to use `instead`."""
+    if event.max() > 1:
         raise ValueError(
-            f"event has codes up to {codes.max()}, so there are competing risks. Use {instead} "
+            f"event has codes up to {event.max()}, so there are competing risks. Use {instead} "
             "for one cause, or pass event > 0 for an event of any cause."
         )
-    return durations, codes
 
 
 def check_cause(cause: int, event: np.ndarray) -> None:
@@ -90,7 +107,7 @@ def as_curves(curves: ArrayLike, name: str, rows: int | None, grid: np.ndarray) 
 
     Curves named "survival" must not be rising ones, nor those named "incidence" falling ones.
     """
-    array = _numbers(curves, name)
+    array = as_numbers(curves, name)
     if array.ndim != 2 or not array.size or array.shape != (rows or len(array), len(grid)):
         raise ValueError(
             f"{name} has shape {array.shape}, but needs one row for each patient and one column "
@@ -112,7 +129,7 @@ def as_curves(curves: ArrayLike, name: str, rows: int | None, grid: np.ndarray) 
 
 def as_risk(risk: ArrayLike, rows: int | None = None) -> np.ndarray:
     """Return probabilities: one for each patient, if the number of `rows` is given."""
-    array = _numbers(risk, "risk").astype(float)
+    array = as_numbers(risk, "risk").astype(float, copy=False)
     if rows is not None and array.shape != (rows,):
         raise ValueError(
             f"risk has shape {array.shape}, but needs one value for each of the {rows} patients. "
@@ -124,6 +141,6 @@ def as_risk(risk: ArrayLike, rows: int | None = None) -> np.ndarray:
 
 
 def row_chunks(rows: int, columns: int) -> list[slice]:
-    """Split rows into slices of about 250,000 cells, which keeps temporary arrays small."""
-    step = max(1, 250_000 // columns)
+    """Split rows into slices of about 60,000 cells, so that temporary arrays stay in the cache."""
+    step = max(1, 60_000 // columns)
     return [slice(start, start + step) for start in range(0, rows, step)]

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
-from scipy.special import expit, logit
+from scipy.special import expit, logit, stdtrit
 
 
 class Estimate(NamedTuple):
@@ -40,12 +39,12 @@ class Score:
         units = len(self.changes)
         if units < 2:
             return np.nan
-        error = float(np.sqrt((units - 1) / units * np.sum(self.changes**2)))
+        error = float(np.sqrt((units - 1) / units * (self.changes @ self.changes)))
         return max(error, self.over_people.error) if self.over_people else error
 
     def interval(self) -> Estimate:
         """Return the value with Student's 95% interval, on the logit scale for a proportion."""
-        value, margin = self.value, float(stats.t.ppf(0.975, self.degrees_of_freedom)) * self.error
+        value, margin = self.value, float(stdtrit(self.degrees_of_freedom, 0.975)) * self.error
         if not self.is_proportion:
             return Estimate(value, value - margin, value + margin)
         if not 1e-12 < value < 1 - 1e-12:
@@ -90,6 +89,25 @@ def jackknife(
     share = weight / weight.sum()
     freedom = max(1 / float(share @ share) - 1, 1.0)
     return Score(float(value), influence / (1 - share), freedom, is_proportion, people)
+
+
+def mixed_intervals(scores: list[Score], mixtures: np.ndarray) -> np.ndarray:
+    """Return the value, low and high of weighted sums of scores of the same people: (3, sums).
+
+    Each row of `mixtures` has a weight for each score. The intervals are those of `Score`.
+    """
+
+    def errors(scores: list[Score]) -> np.ndarray:
+        units = len(scores[0].changes)
+        products = np.array([[a.changes @ b.changes for b in scores] for a in scores])
+        squares = ((mixtures @ products) * mixtures).sum(axis=1)
+        own = np.sqrt((units - 1) / units * np.maximum(squares, 0))
+        people = [score.over_people for score in scores if score.over_people]
+        return np.maximum(own, errors(people)) if people else own
+
+    values = mixtures @ [score.value for score in scores]
+    margins = stdtrit(scores[0].degrees_of_freedom, 0.975) * errors(scores)
+    return np.array([values, values - margins, values + margins])
 
 
 def ratio(top: np.ndarray, bottom: np.ndarray) -> tuple[float, np.ndarray]:

@@ -5,8 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import stats
-from scipy.optimize import brentq
+from scipy.special import stdtrit
 
 from misscvae_lite.metrics.jackknife import Estimate
 
@@ -71,6 +70,8 @@ def pool(values: ArrayLike, errors: ArrayLike) -> Pooled:
     never narrower than Student's. Pool a C statistic's logit and an O/E ratio's logarithm. The
     range for a new region needs three regions, and is NaN with two.
     """
+    from scipy.optimize import brentq  # slow to import, and only this needs it
+
     y, error = np.asarray(values, dtype=float), np.asarray(errors, dtype=float)
     usable = y.ndim == 1 and y.shape == error.shape and len(y) > 1
     if not (usable and np.isfinite(y + error).all() and (error > 0).all()):
@@ -86,8 +87,8 @@ def pool(values: ArrayLike, errors: ArrayLike) -> Pooled:
     between = brentq(excess, 0, 2 * y.var(ddof=1), xtol=1e-15) if excess(0) > 0 else 0.0
     weight = 1 / (error**2 + between)
     mean, variance = float(np.average(y, weights=weight)), 1 / float(weight.sum())
-    margin = float(stats.t.ppf(0.975, len(y) - 1)) * sqrt(variance)
-    spread = float(stats.t.ppf(0.975, len(y) - 2)) * sqrt(variance + between)
+    margin = float(stdtrit(len(y) - 1, 0.975)) * sqrt(variance)
+    spread = float(stdtrit(len(y) - 2, 0.975)) * sqrt(variance + between)
     return Pooled(
         Estimate(mean, mean - margin, mean + margin), sqrt(between), (mean - spread, mean + spread)
     )

@@ -1,8 +1,11 @@
 """The table of risk sets, from which every estimate that needs no predictors is read."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+
+from misscvae_lite.metrics.inputs import as_times
 
 _SAME_DAY = 0.005  # 1,825 and 1,826 days are both "5 years"
 _ROUNDING = 1e-10
@@ -23,28 +26,58 @@ class Steps(NamedTuple):
         return self.heights[np.searchsorted(self.times, times, "left")]
 
 
+def time_order(duration: np.ndarray, event: np.ndarray) -> np.ndarray:
+    """Return everyone's position, in order of leaving. Events come first in a tie."""
+    # The bits of a number that is not negative sort as it does, and its sign leaves one to spare.
+    key = (duration.view(np.uint64) << np.uint64(1)) | (event == 0)
+    return np.argsort(key).astype(np.int32)
+
+
+def in_rows(values: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Put values that are in `order` back in the order of the rows."""
+    restored = np.empty_like(values)
+    restored[order] = values
+    return restored
+
+
 class RiskSets:
     """Who is at risk, and who leaves, at each distinct duration. Events come first in a tie.
 
-    `times` and `at_risk` have one entry per distinct duration, and `step` is each person's entry.
+    `times`, `at_risk` and `leaving` have one entry per distinct duration. `event` and `step` have
+    one per person, in order of duration. People who come in that order are not sorted again.
     """
 
     def __init__(self, duration: np.ndarray, event: np.ndarray) -> None:
+        if (duration[1:] < duration[:-1]).any():
+            order = time_order(duration, event)
+            duration, event = duration[order], event[order]
         self.event = event
-        self.times, self.step, leaving = np.unique(
-            duration, return_inverse=True, return_counts=True
-        )
-        self.at_risk = leaving[::-1].cumsum()[::-1]
+        self._is_first = np.concatenate([[True], duration[1:] > duration[:-1]])
+        firsts = np.flatnonzero(self._is_first)
+        self.times, self.at_risk = duration[firsts], len(duration) - firsts
+
+    @cached_property
+    def step(self) -> np.ndarray:
+        """Each person's entry in `times`."""
+        return np.cumsum(self._is_first, dtype=np.intp) - 1
+
+    @cached_property
+    def leaving(self) -> np.ndarray:
+        """The number who leave at each time."""
+        return self.at_risk - np.append(self.at_risk[1:], 0)
+
+    @cached_property
+    def _events(self) -> np.ndarray:
+        return np.bincount(self.step, self.event > 0)
 
     def hazard(self, cause: int | None = None) -> np.ndarray:
         """Return the share of each risk set that has an event of `cause`, or of any cause."""
-        counted = self.event > 0 if cause is None else self.event == cause
-        return np.bincount(self.step, counted) / self.at_risk
+        events = self._events if cause is None else np.bincount(self.step, self.event == cause)
+        return events / self.at_risk
 
     def censoring_hazard(self) -> np.ndarray:
         """Return the share censored at each time, of those who remain after its events."""
-        remaining = self.at_risk - np.bincount(self.step, self.event > 0)
-        return np.bincount(self.step, self.event == 0) / np.maximum(remaining, 1)
+        return (self.leaving - self._events) / np.maximum(self.at_risk - self._events, 1)
 
     def summed(self, increments: np.ndarray) -> Steps:
         """Add up one increment per time."""
@@ -61,7 +94,7 @@ class RiskSets:
     def followed(self, until: float = np.inf) -> Steps:
         """Return G, the Kaplan-Meier curve of censoring. It is flat from just before `until`."""
         hazard = self.censoring_hazard()
-        kept = (hazard > 0) & (self.times < until)
+        kept = np.flatnonzero((hazard > 0) & (self.times < until))
         return Steps(self.times[kept], np.r_[1.0, np.cumprod(1 - hazard[kept])])
 
     def recorded(self, times: np.ndarray) -> np.ndarray:
@@ -71,8 +104,7 @@ class RiskSets:
         last or is shared. No event lies between the two, so only the censored are affected.
         """
         latest = np.maximum(np.searchsorted(self.times, times * (1 + _ROUNDING), "right") - 1, 0)
-        leaving = self.at_risk - np.r_[self.at_risk[1:], 0]
-        shared_or_last = (leaving[latest] > 1) | (latest == len(self.times) - 1)
+        shared_or_last = (self.leaving[latest] > 1) | (latest == len(self.times) - 1)
         gap = times - self.times[latest]
         slack = np.where(shared_or_last, _SAME_DAY, _ROUNDING)
         near = (gap >= -_ROUNDING * times) & (gap <= slack * times)
@@ -81,4 +113,18 @@ class RiskSets:
     @property
     def limit(self) -> float:
         """The last time at which risk is known: infinite if the last to leave all had events."""
-        return float(self.times[-1]) if self.censoring_hazard()[-1] > 0 else np.inf
+        last_events = self.event[-self.at_risk[-1] :]
+        return np.inf if last_events.all() else float(self.times[-1])
+
+
+def recorded_horizon(duration: np.ndarray, event: np.ndarray, horizon: float) -> tuple[float, bool]:
+    """Return a horizon as `RiskSets.recorded` does, and whether risk is known there.
+
+    Only those who leave near it, or last of all, bear on either, so only they are sorted.
+    """
+    asked = as_times(horizon, "horizon")[:1]
+    near = (duration >= asked * (1 - 2 * _SAME_DAY)) & (duration <= asked * (1 + _SAME_DAY))
+    rows = np.flatnonzero(near | (duration == duration.max()))
+    table = RiskSets(duration[rows], event[rows])
+    end = float(table.recorded(asked)[0])
+    return end, end <= table.limit

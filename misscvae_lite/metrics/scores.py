@@ -5,30 +5,35 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.integrate import simpson
 
-from misscvae_lite.metrics.censoring import Covariates, fit_censoring, weights_at
+from misscvae_lite.metrics.censoring import Covariates, censoring_of, outcome_for
 from misscvae_lite.metrics.inputs import (
     as_curves,
     as_grid,
-    as_outcome,
-    as_single_outcome,
+    check_cause,
+    check_single_cause,
     row_chunks,
 )
 from misscvae_lite.metrics.jackknife import Score, jackknife
-from misscvae_lite.metrics.risk_sets import RiskSets
 
 SMALLEST = 1e-7  # probabilities are clipped here before a logarithm, as in pycox
 
-Loss = Callable[[np.ndarray], np.ndarray]  # of the probability given to what really happened
+# Of the gap between a probability and what happened, 0 or 1. A loss may overwrite the gaps.
+Loss = Callable[[np.ndarray], np.ndarray]
 
 
-def _squared(p: np.ndarray) -> np.ndarray:
-    return (1 - p) ** 2
+def _squared(gap: np.ndarray) -> np.ndarray:
+    return np.square(gap, out=gap)
 
 
-def _logarithmic(p: np.ndarray) -> np.ndarray:
-    return -np.log(np.clip(p, SMALLEST, 1 - SMALLEST))
+def _logarithmic(gap: np.ndarray) -> np.ndarray:
+    return -np.log(np.clip(1 - np.abs(gap), SMALLEST, 1 - SMALLEST))
+
+
+def _simpson(values: np.ndarray, grid: np.ndarray) -> np.ndarray:
+    from scipy.integrate import simpson  # slow to import, and only these scores need it
+
+    return np.asarray(simpson(values, x=grid))
 
 
 class _Losses:
@@ -49,9 +54,8 @@ class _Losses:
         self.loss, self.grid, self.cause = loss, grid, cause
         name = "survival" if cause is None else "incidence"
         self.curves = as_curves(curves, name, len(outcome[0]), grid)
-        self.censoring = fit_censoring(*outcome, covariates, grid[-1])
-        self.duration, self.event = self.censoring.duration, self.censoring.event
-        table = RiskSets(self.duration, self.event)
+        self.censoring = censoring_of(*outcome, covariates, grid[-1])
+        table = self.censoring.risk_sets()
         times = table.recorded(grid)
         if times[-1] - table.limit > 0.1 * (grid[-1] - grid[0]):
             raise ValueError(
@@ -59,35 +63,54 @@ class _Losses:
                 "there or before, and give times in the unit of duration."
             )
         self.times = np.minimum(times, table.limit)
-        self.to_exit = self.censoring.followed_to_exit()
         total, self.weight = np.zeros(len(grid)), np.zeros(len(grid))
-        for _, losses, weights in self._chunks():
-            total += (weights * losses).sum(axis=0)
-            self.weight += weights.sum(axis=0)
+        for _, weighted_losses, weights in self._chunks():
+            everyone = np.ones(len(weights))  # a product is the quickest way to sum columns
+            total += everyone @ weighted_losses
+            self.weight += everyone @ weights
         self.weight[self.weight == 0] = np.nan
         self.by_time = total / self.weight
 
     def _chunks(self) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        for rows in row_chunks(*self.curves.shape):
-            event, p = self.event[rows], self.curves[rows].astype(float)
-            counted = event > 0 if self.cause is None else event == self.cause
-            case = counted[:, None] & (self.duration[rows, None] <= self.times)
-            came_true = ~case if self.cause is None else case
-            weights = weights_at(self.times, self.censoring[rows], self.to_exit[rows])
-            yield rows, self.loss(np.where(came_true, p, 1 - p)), weights
+        """Yield some rows, their losses times their weights, and their weights."""
+        duration, event = self.censoring.duration, self.censoring.event
+        onset = np.where(event == (self.cause or 1), duration, np.inf)
+        came_true = np.greater if self.cause is None else np.less_equal
+        for rows, weights, _ in self.censoring.weights(self.times):
+            gaps = self.curves[rows].astype(float, order="C")
+            gaps -= came_true(onset[rows, None], self.times)
+            losses = self.loss(gaps)
+            losses *= weights
+            yield rows, losses, weights
 
     def mean(self) -> float:
         """Average over people, and then over time by Simpson's rule."""
-        return float(simpson(self.by_time, x=self.grid) / np.ptp(self.grid))
+        return float(_simpson(self.by_time, self.grid) / np.ptp(self.grid))
 
     def score(self, clusters: ArrayLike | None) -> Score:
         """As `mean`, with each person's part in it."""
-        per_time = simpson(np.eye(len(self.grid)), x=self.grid) / np.ptp(self.grid) / self.weight
-        influence, weight = np.zeros((2, len(self.event)))
-        for rows, losses, weights in self._chunks():
-            influence[rows] = (weights * (losses - self.by_time)) @ per_time
+        per_time = _simpson(np.eye(len(self.grid)), self.grid) / np.ptp(self.grid) / self.weight
+        influence, weight = np.zeros((2, len(self.curves)))
+        for rows, weighted_losses, weights in self._chunks():
+            influence[rows] = weighted_losses @ per_time - weights @ (self.by_time * per_time)
             weight[rows] = weights @ np.abs(per_time)
         return jackknife(self.mean(), influence, weight, clusters)
+
+
+def _single(
+    duration: ArrayLike, event: ArrayLike, covariates: Covariates, instead: str
+) -> tuple[np.ndarray, np.ndarray]:
+    outcome = outcome_for(duration, event, covariates)
+    check_single_cause(outcome[1], instead)
+    return outcome
+
+
+def _competing(
+    duration: ArrayLike, event: ArrayLike, covariates: Covariates, cause: int
+) -> tuple[np.ndarray, np.ndarray]:
+    outcome = outcome_for(duration, event, covariates)
+    check_cause(cause, outcome[1])
+    return outcome
 
 
 def brier_score(
@@ -104,7 +127,7 @@ def brier_score(
     weights. Someone censored at time t is event-free at t. A time just past the end of follow-up
     is scored on the outcomes of the last day.
     """
-    outcome = as_single_outcome(duration, event, "integrated_brier_score_competing")
+    outcome = _single(duration, event, censoring_covariates, "integrated_brier_score_competing")
     grid = as_grid(times, at_least=1)
     return _Losses(_squared, survival, grid, outcome, censoring_covariates).by_time
 
@@ -118,7 +141,7 @@ def integrated_brier_score(
     censoring_covariates: Covariates = None,
 ) -> float:
     """Average `brier_score` over `times` by Simpson's rule. `survival` is (rows, times)."""
-    outcome = as_single_outcome(duration, event, "integrated_brier_score_competing")
+    outcome = _single(duration, event, censoring_covariates, "integrated_brier_score_competing")
     return _Losses(_squared, survival, as_grid(times), outcome, censoring_covariates).mean()
 
 
@@ -131,7 +154,7 @@ def integrated_nbll(
     censoring_covariates: Covariates = None,
 ) -> float:
     """As `integrated_brier_score`, with the negative binomial log-likelihood as the loss."""
-    outcome = as_single_outcome(duration, event, "integrated_nbll_competing")
+    outcome = _single(duration, event, censoring_covariates, "integrated_nbll_competing")
     return _Losses(_logarithmic, survival, as_grid(times), outcome, censoring_covariates).mean()
 
 
@@ -148,7 +171,7 @@ def integrated_brier_score_competing(
 
     A patient with a competing event stays in the score, as one known never to have the cause.
     """
-    grid, outcome = as_grid(times), as_outcome(duration, event, cause)
+    grid, outcome = as_grid(times), _competing(duration, event, censoring_covariates, cause)
     return _Losses(_squared, incidence, grid, outcome, censoring_covariates, cause).mean()
 
 
@@ -162,7 +185,7 @@ def integrated_nbll_competing(
     censoring_covariates: Covariates = None,
 ) -> float:
     """As `integrated_brier_score_competing`, with the negative binomial log-likelihood."""
-    grid, outcome = as_grid(times), as_outcome(duration, event, cause)
+    grid, outcome = as_grid(times), _competing(duration, event, censoring_covariates, cause)
     return _Losses(_logarithmic, incidence, grid, outcome, censoring_covariates, cause).mean()
 
 
@@ -181,7 +204,7 @@ def integrated_score(
     losses = {"brier": _squared, "nbll": _logarithmic}
     if loss not in losses:
         raise ValueError(f"loss must be 'brier' or 'nbll', not {loss!r}.")
-    grid, outcome = as_grid(times), as_outcome(duration, event, cause)
+    grid, outcome = as_grid(times), _competing(duration, event, censoring_covariates, cause)
     scored = _Losses(losses[loss], incidence, grid, outcome, censoring_covariates, cause)
     return scored.score(clusters)
 
@@ -199,4 +222,4 @@ def integrated_squared_error(survival: ArrayLike, truth: ArrayLike, times: Array
         ((curves[rows].astype(float) - true[rows]) ** 2).sum(axis=0)
         for rows in row_chunks(*true.shape)
     ]
-    return float(simpson(np.sum(squares, axis=0), x=grid) / len(true))
+    return float(_simpson(np.sum(squares, axis=0), grid) / len(true))
