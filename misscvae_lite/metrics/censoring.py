@@ -15,7 +15,7 @@ from misscvae_lite.metrics.risk_sets import RiskSets, Steps, recorded_horizon, t
 
 LEAST_CHANCE = 0.01  # of being followed to a time, below which a person is not scored there
 _STEADY_CHANCE = 0.1  # the same, once a tenth of the cohort is left out in any case
-TINY = 1e-300  # stands for a chance of 0 in a logarithm or a division
+TINY = 1e-30  # stands for a chance of 0 in a division
 
 T = TypeVar("T")
 
@@ -86,12 +86,13 @@ class Censoring:
             shared = self.overall.before(times)[None]
             yield from ((rows, shared) for rows in chunks)
             return
-        logarithms = np.log(np.array([curve.before(times) for curve in self.curves]) + TINY)
+        heights = np.array([curve.before(times) for curve in self.curves])
+        logarithms = np.log(heights + 1e-300).astype(np.float32)  # as precise as the powers
         for rows in chunks:
             # A matrix of (people, curves), which holds each person's power of their own curves.
             strata, powers = self.strata[rows], self.powers[rows]
             row_starts = np.arange(0, strata.size + 1, strata.shape[1], dtype=np.int32)
-            cells = powers.ravel().astype(float), strata.ravel().astype(np.int32), row_starts
+            cells = powers.ravel(), strata.ravel().astype(np.int32), row_starts
             yield rows, np.exp(csr_array(cells, shape=(len(strata), len(logarithms))) @ logarithms)
 
     def weights(self, times: np.ndarray) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
@@ -100,7 +101,8 @@ class Censoring:
         for rows, followed in self._followed_in_chunks(times):
             on_leaving = (self.event[rows] > 0) / np.maximum(self.to_exit[rows], TINY)
             has_left, observable = self.duration[rows, None] < times, followed > least
-            weights = np.where(has_left, on_leaving[:, None], 1 / np.maximum(followed, TINY))
+            while_followed = (1 / np.maximum(followed, TINY)).astype(float)
+            weights = np.where(has_left, on_leaving[:, None], while_followed)
             if not observable.all():
                 weights *= observable
             yield rows, weights, observable

@@ -25,7 +25,7 @@ _FEWEST_CENSORED = 30
 _CENSORED_PER_PERIOD, _MOST_PERIODS = 200, 8
 _SMALLEST_STRATUM, _MOST_STRATA = 40, 16
 _MOST_TRAINING_PEOPLE, _MOST_SAMPLED = 30_000, 100_000
-_PEOPLE_AT_ONCE = 20_000
+_PEOPLE_AT_ONCE = 30_000
 _EVIDENCE = 2.5  # the log-rank statistic above which the ranking is used
 
 Rates = Callable[[np.ndarray], np.ndarray]  # of censoring, from features, relative to the cohort's
@@ -131,8 +131,7 @@ def _fit(
 
     def rates(people: np.ndarray) -> np.ndarray:
         rate = np.empty((len(people), n_periods))
-        for start in range(0, len(people), _PEOPLE_AT_ONCE // n_periods):
-            rows = slice(start, start + _PEOPLE_AT_ONCE // n_periods)
+        for rows in row_chunks(len(people), n_periods):
             # A person's periods are neighbours, and take much the same path through each tree.
             cells = np.repeat(people[rows], n_periods, axis=0)
             cells[:, -1] = np.arange(len(cells)) % n_periods

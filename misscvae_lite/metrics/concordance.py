@@ -1,14 +1,25 @@
 """Antolini's time-dependent concordance, which ranks whole curves."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from misscvae_lite.metrics.censoring import Covariates, censoring_of, outcome_for
 from misscvae_lite.metrics.concordant_pairs import Group, all_pairs, group, later_pairs
-from misscvae_lite.metrics.inputs import as_curves, as_grid, check_cause, check_single_cause
+from misscvae_lite.metrics.inputs import (
+    as_curves,
+    as_grid,
+    check_cause,
+    check_single_cause,
+    row_chunks,
+)
 from misscvae_lite.metrics.risk_sets import RiskSets, time_order
 from misscvae_lite.metrics.status import status_at
 from misscvae_lite.metrics.weighted_pairs import weighted_pairs
+
+_COLUMNS_AT_ONCE = 6
 
 
 def _tally(cases: Group) -> np.ndarray:
@@ -31,8 +42,22 @@ def _tied_pairs(cases: Group, censored: Group) -> np.ndarray:
     return np.array([(pairs + equal) / 2, pairs]) + 2 * _tally(cases)
 
 
-def _column(curves: np.ndarray, k: int, sign: int, order: np.ndarray) -> np.ndarray:
-    return np.multiply(curves[:, k], sign, dtype=float)[order]
+def _column_reader(curves: np.ndarray, sign: int, order: np.ndarray) -> Callable[[int], np.ndarray]:
+    """Return what gives `sign * curves[order, k]`. Neighbours are read at once, at little cost."""
+
+    @lru_cache(maxsize=1)
+    def neighbours(first: int) -> np.ndarray:
+        some = curves[:, first : first + _COLUMNS_AT_ONCE]
+        columns = np.empty(some.T.shape, some.dtype)
+        for rows in row_chunks(*curves.shape):
+            columns[:, rows] = some[rows].T
+        return columns
+
+    def read(k: int) -> np.ndarray:
+        place = k % _COLUMNS_AT_ONCE
+        return np.multiply(neighbours(k - place)[place].take(order), sign, dtype=float)
+
+    return read
 
 
 def _observed_pairs(
@@ -50,10 +75,10 @@ def _observed_pairs(
     rank, followed = table.step, table.followed().before(duration)
     column = np.maximum(np.searchsorted(grid, duration, "right") - 1, 0)
     competing = np.flatnonzero((event != 0) & (event != cause))
-    tally = np.zeros(2)
+    tally, risks = np.zeros(2), _column_reader(curves, sign, order)
     for k in np.unique(column[event == cause]):
         start, stop = np.searchsorted(column, [k, k + 1])
-        risk = _column(curves, k, sign, order)
+        risk = risks(k)
         who, lost = (start + np.flatnonzero(event[start:stop] == code) for code in (cause, 0))
         cases = group(rank[who], risk[who])
         later_pairs(cases, group(rank[start:], risk[start:]))
@@ -82,7 +107,7 @@ def _concordance(
         horizon = min(grid[-1], duration.max())
         censoring = censoring_of(duration, event, covariates, horizon)
         status, order = status_at(duration, event, horizon, cause, censoring), censoring.order
-        totals = weighted_pairs(lambda k: _column(curves, k, sign, order), grid, status, cause)
+        totals = weighted_pairs(_column_reader(curves, sign, order), grid, status, cause)
         tally = totals.sum(axis=1)
     if tally[1] == 0:
         raise ValueError(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 _MOST_AT_ONCE = 60_000  # patients, whose arrays then stay in the processor's cache
-_BINS_PER_RISK = 8
+_BINS_PER_RISK = 16
 
 
 class Group(NamedTuple):
@@ -60,9 +60,11 @@ class _Ladder:
         rungs = np.append(self.rungs, np.inf)
         below = (in_bin.cumsum() - in_bin)[bins(risk)]  # the rungs in lower bins
         below += rungs[below] < risk  # and the first in its own
-        crowded = np.flatnonzero(rungs[below] < risk)
+        next_rung = rungs[below]
+        crowded = np.flatnonzero(next_rung < risk)
         below[crowded] = np.searchsorted(rungs, risk[crowded])
-        return 2 * below + (rungs[below] == risk)
+        next_rung[crowded] = rungs[below[crowded]]
+        return 2 * below + (next_rung == risk)
 
 
 def all_pairs(cases: Group, others: Group) -> None:
