@@ -199,7 +199,7 @@ def calibration_curve(
     scored = np.sort(scored)
     logits = _logit(scored)
     knots = np.unique(np.quantile(logits, centiles))
-    predicted = np.linspace(*np.quantile(scored, [0.01, 0.99]), 50)
+    predicted = np.linspace(np.quantile(scored, 0.01), np.quantile(scored, 0.99), 50)
     terms = _coefficients(_spline(_logit(risk), knots), outcome, clusters)
     observed, low, high = expit(mixed_intervals(terms, _spline(_logit(predicted), knots).T))
     errors = np.abs(expit([term.value for term in terms] @ _spline(logits, knots)) - scored)

@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, TypeVar
 
@@ -146,9 +147,10 @@ def outcome_for(
 ) -> tuple[np.ndarray, np.ndarray]:
     """As `as_outcome`, for the people of `X`. A fitted `X` holds their durations, checked."""
     if isinstance(X, Censoring) and len(X) and np.shape(duration) == np.shape(event) == (len(X),):
-        gaps, codes = np.abs(as_numbers(duration, "duration") - X.duration), as_codes(event)
-        if gaps.max() <= 1e-4 * X.duration.max() and np.array_equal(X.event == 0, codes == 0):
-            return X.duration, codes
+        with suppress(ValueError):  # `as_outcome` says best what is wrong
+            gaps, codes = np.abs(as_numbers(duration, "duration") - X.duration), as_codes(event)
+            if gaps.max() <= 1e-4 * X.duration.max() and np.array_equal(X.event == 0, codes == 0):
+                return X.duration, codes
     duration, event = as_outcome(duration, event)
     if X is not None and len(X) != len(duration):
         raise ValueError(

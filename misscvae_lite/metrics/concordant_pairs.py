@@ -7,9 +7,9 @@ case has the higher risk, and half a win if the two are equal.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 _MOST_AT_ONCE = 60_000  # patients, whose arrays then stay in the processor's cache
+_MOST_VISITED = 20_000  # pairs, below which sorting saves nothing
 _BINS_PER_RISK = 16
 
 
@@ -27,9 +27,9 @@ class Group(NamedTuple):
         return Group(*(values[start:stop] for values in self))
 
 
-def group(time: np.ndarray, risk: np.ndarray, weight: ArrayLike = 1.0) -> Group:
-    """Return a group whose totals are 0."""
-    weights = np.broadcast_to(weight, len(time))
+def group(time: np.ndarray, risk: np.ndarray, weight: np.ndarray | None = None) -> Group:
+    """Return a group whose totals are 0, and whose weights are 1 unless given."""
+    weights = np.ones(len(time)) if weight is None else weight
     return Group(time, risk, weights, np.zeros(len(time)), np.zeros(len(time)))
 
 
@@ -87,24 +87,36 @@ def all_pairs(cases: Group, others: Group) -> None:
 def later_pairs(cases: Group, others: Group) -> None:
     """As `all_pairs`, for the pairs whose other patient has the strictly later time.
 
-    Those who outlast every case are counted at once. For the rest, many cases are halved.
+    A few pairs are visited. Otherwise those who outlast every case are counted at once, and for
+    the rest, many cases are halved.
     """
-    first, last = np.searchsorted(others.time, cases.time[[0, -1]], "right")
-    all_pairs(cases, others.part(last))
-    if first == last:
+    first, last = others.time.searchsorted(cases.time[[0, -1]], "right")
+    n_cases = len(cases.time)
+    if n_cases * (len(others.time) - first) <= _MOST_VISITED:
+        _visit_pairs(cases, others.part(first))
         return
-    between, half = others.part(first, last), len(cases.time) // 2
-    if len(cases.time) + len(between.time) > _MOST_AT_ONCE:
-        later_pairs(cases.part(0, half), between)
-        later_pairs(cases.part(half), between)
-    else:
+    all_pairs(cases, others.part(last))
+    between = others.part(first, last)
+    if n_cases * len(between.time) <= _MOST_VISITED:
+        _visit_pairs(cases, between)
+    elif n_cases + len(between.time) <= _MOST_AT_ONCE:
         _interleaved_pairs(cases, between)
+    else:
+        later_pairs(cases.part(0, n_cases // 2), between)
+        later_pairs(cases.part(n_cases // 2), between)
 
 
 def _add(patients: Group, wins: np.ndarray, pairs: np.ndarray | float) -> None:
     """Add to the totals, given the weight of each patient's partners."""
     patients.wins[:] += patients.weight * wins
     patients.pairs[:] += patients.weight * pairs
+
+
+def _visit_pairs(cases: Group, others: Group) -> None:
+    pairs = 1.0 * (cases.time[:, None] < others.time)
+    wins = pairs * (1 + np.sign(cases.risk[:, None] - others.risk)) / 2
+    _add(cases, wins @ others.weight, pairs @ others.weight)
+    _add(others, cases.weight @ wins, cases.weight @ pairs)
 
 
 def _interleaved_pairs(cases: Group, others: Group) -> None:
@@ -121,7 +133,7 @@ def _interleaved_pairs(cases: Group, others: Group) -> None:
     ladder = _Ladder(cases.risk)
     places = ladder.places(others.risk)
     tied, rung = np.flatnonzero(places & 1), places >> 1
-    halved = np.array(others.weight, dtype=float)
+    halved = others.weight.copy()
     halved[tied] /= 2
     top = np.full(len(steps), len(case_step))
     sums, beaten = _earlier_and_lower(

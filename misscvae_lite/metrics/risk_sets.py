@@ -19,11 +19,11 @@ class Steps(NamedTuple):
 
     def at(self, times: np.ndarray) -> np.ndarray:
         """Return the heights at `times`, after any step there."""
-        return self.heights[np.searchsorted(self.times, times, "right")]
+        return self.heights[self.times.searchsorted(times, "right")]
 
     def before(self, times: np.ndarray) -> np.ndarray:
         """Return the heights just before `times`."""
-        return self.heights[np.searchsorted(self.times, times, "left")]
+        return self.heights[self.times.searchsorted(times, "left")]
 
 
 def time_order(duration: np.ndarray, event: np.ndarray) -> np.ndarray:

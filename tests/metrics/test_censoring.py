@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from misscvae_lite import metrics
+from misscvae_lite.metrics import censoring_model
 from tests.metrics.cohorts import AT_HORIZON, HORIZON, TIMES, cohort
 
 
@@ -42,6 +43,18 @@ def test_categories_predict_censoring(dtype):
     weighted = metrics.observed_risk(*people.y, HORIZON, censoring_covariates=X).value
     assert weighted == pytest.approx(truth, rel=0.03)
     assert metrics.observed_risk(*people.y, HORIZON).value < 0.95 * truth
+
+
+@pytest.mark.parametrize("loss", ["older", "untested", "category"])
+def test_a_model_learned_from_a_sample_weighs_everyone(loss, monkeypatch):
+    monkeypatch.setattr(censoring_model, "_MOST_SAMPLED", 8_000)
+    people = cohort(50_000, loss)
+    by_time = np.argsort(people.y[0])  # so that the first rows would be no fair sample
+    y, X = [values[by_time] for values in people.y], people.X.iloc[by_time]
+    truth = metrics.observed_risk(*people.uncensored, HORIZON).value
+    weighted = metrics.observed_risk(*y, HORIZON, censoring_covariates=X).value
+    assert weighted == pytest.approx(truth, rel=0.025)
+    assert metrics.observed_risk(*y, HORIZON).value < 0.96 * truth
 
 
 def test_people_who_cannot_be_followed_are_left_out_and_cannot_be_gamed():

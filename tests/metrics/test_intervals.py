@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from misscvae_lite import metrics
+from misscvae_lite.metrics.jackknife import jackknife, mixed_intervals
 from tests.metrics.cohorts import AT_HORIZON, HORIZON, TIMES, cohort
 
 
@@ -74,3 +75,21 @@ def test_what_gives_no_interval():
         alone - metrics.brier_at(*arguments)
     with pytest.raises(ValueError, match="clusters has missing"):
         metrics.brier_at(*arguments, clusters=[None] + ["a"] * 99)
+
+
+@pytest.mark.parametrize("clusters", [None, np.arange(200) % 7])
+def test_a_mixture_of_scores_has_the_interval_of_its_mixed_influences(clusters):
+    rng = np.random.default_rng(0)
+    values, influences, weight = rng.normal(size=3), rng.normal(size=(3, 200)), rng.random(200)
+    mixtures = rng.normal(size=(20, 3))
+    scores = [jackknife(*each, weight, clusters) for each in zip(values, influences, strict=True)]
+    direct = [jackknife(m @ values, m @ influences, weight, clusters).interval() for m in mixtures]
+    np.testing.assert_allclose(mixed_intervals(scores, mixtures).T, direct)
+
+
+@pytest.mark.parametrize("score", [metrics.calibration_slope, metrics.royston_d])
+@pytest.mark.parametrize("n", [2, 40, 400])
+def test_risks_in_perfect_order_have_no_finite_slope(score, n):
+    duration, risk = np.arange(1, n + 1), np.linspace(0.9, 0.1, n)
+    for risks in (risk, risk[::-1]):
+        assert np.isnan(score(risks, duration, np.ones(n), n).value)
