@@ -34,7 +34,7 @@ class Censoring:
     curves: list[Steps] = field(repr=False)  # one for each stratum of each period
     strata: np.ndarray = field(repr=False)  # (rows, periods): each person's places in `curves`
     powers: np.ndarray = field(repr=False)  # to which each person raises those curves
-    to_exit: np.ndarray = field(repr=False)  # the chance of no censoring before one's own duration
+    to_exit: np.ndarray = field(repr=False)  # as `followed_to_exit` gives it
     duration: np.ndarray = field(repr=False)
     event: np.ndarray = field(repr=False)
     thinned_from: float = field(default=np.inf, repr=False)  # when that tenth is reached
@@ -79,6 +79,10 @@ class Censoring:
         for rows, followed in self._followed_in_chunks(times):
             chances[rows] = followed
         return chances
+
+    def followed_to_exit(self) -> np.ndarray:
+        """Return everyone's chance of no censoring before their own duration: (rows,)."""
+        return np.array(self.to_exit)
 
     def _followed_in_chunks(self, times: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield some rows and their chances, which are one row if everyone shares it."""

@@ -10,7 +10,7 @@ import numpy as np
 
 _MOST_AT_ONCE = 60_000  # patients, whose arrays then stay in the processor's cache
 _MOST_VISITED = 20_000  # pairs, below which sorting saves nothing
-_BINS_PER_RISK = 16
+_BINS_PER_RISK = 8
 
 
 class Group(NamedTuple):
@@ -36,29 +36,30 @@ def group(time: np.ndarray, risk: np.ndarray, weight: np.ndarray | None = None) 
 class _Ladder:
     """The cases' distinct risks, as rungs. Place 2k + 1 is on rung k, and place 2k just below."""
 
-    def __init__(self, risk: np.ndarray) -> None:
+    def __init__(self, risk: np.ndarray, n_to_place: int) -> None:
         self.order = np.argsort(risk)
         rising = risk[self.order]
         starts = np.flatnonzero(np.concatenate([[True], rising[1:] > rising[:-1]]))
-        self.rungs = rising[starts]
+        self._rungs = np.append(rising[starts], np.inf)
         self.cases_below = np.append(starts, len(risk))  # each rung, and then the top
         self.n_places = 2 * len(starts) + 1
         self.own_places = np.empty(len(risk), dtype=np.intp)
         self.own_places[self.order] = np.repeat(
             np.arange(1, self.n_places, 2), np.diff(self.cases_below)
         )
+        # A search is slow, so narrow bins of risk settle most places first.
+        self._n_bins = min(_BINS_PER_RISK * len(starts), n_to_place)
+        self._bin_width = max(rising[-1] - rising[0], 1e-200) / self._n_bins
+        in_bin = np.bincount(self._bins(self._rungs[:-1]), minlength=self._n_bins + 1)
+        self._in_lower_bins = _running_total(in_bin, np.int32)
+
+    def _bins(self, risk: np.ndarray) -> np.ndarray:
+        return ((risk - self._rungs[0]) / self._bin_width).clip(0, self._n_bins).astype(np.intp)
 
     def places(self, risk: np.ndarray) -> np.ndarray:
-        """Place other risks. A search is slow, so narrow bins settle most of them first."""
-        n_bins = min(_BINS_PER_RISK * len(self.rungs), len(risk))
-        lowest, scale = self.rungs[0], n_bins / max(self.rungs[-1] - self.rungs[0], 1e-200)
-
-        def bins(values: np.ndarray) -> np.ndarray:
-            return ((values - lowest) * scale).clip(0, n_bins).astype(np.intp)
-
-        in_bin = np.bincount(bins(self.rungs), minlength=n_bins + 1)
-        rungs = np.append(self.rungs, np.inf)
-        below = (in_bin.cumsum() - in_bin)[bins(risk)]  # the rungs in lower bins
+        """Return the places of other risks."""
+        rungs = self._rungs
+        below = self._in_lower_bins[self._bins(risk)].astype(np.intp)  # the rungs in lower bins
         below += rungs[below] < risk  # and the first in its own
         next_rung = rungs[below]
         crowded = np.flatnonzero(next_rung < risk)
@@ -71,7 +72,7 @@ def all_pairs(cases: Group, others: Group) -> None:
     """Count every pair of a case and one of the others, whatever their times."""
     if not (len(cases.time) and len(others.time)):
         return
-    ladder = _Ladder(cases.risk)
+    ladder = _Ladder(cases.risk, len(others.risk))
     case_weights = np.bincount(ladder.own_places, cases.weight, ladder.n_places)
     higher = case_weights[::-1].cumsum()[::-1] - case_weights / 2
     other_weights, all_cases = np.zeros(ladder.n_places), cases.weight.sum()
@@ -130,7 +131,7 @@ def _interleaved_pairs(cases: Group, others: Group) -> None:
 
     # Wins are the earlier cases in all, less those with a lower risk. A tie is the mean of its
     # counting as lower and not, so one who ties is entered twice, at half their weight.
-    ladder = _Ladder(cases.risk)
+    ladder = _Ladder(cases.risk, len(others.risk))
     places = ladder.places(others.risk)
     tied, rung = np.flatnonzero(places & 1), places >> 1
     halved = others.weight.copy()
