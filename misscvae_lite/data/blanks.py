@@ -48,7 +48,7 @@ class Blanks:
             if summary.kind != "constant"  # in a column of 1 or blank, a blank is an answer
         }
         tests = np.array([name for name, share in shares.items() if share < ALWAYS], dtype=object)
-        recorded = X.iloc[:: 1 + len(X) // MAX_ROWS][tests].notna().to_numpy(np.float32)
+        recorded = X.iloc[:: 1 + len(X) // MAX_ROWS].notna()[tests].to_numpy(np.float32)
         tested, people = recorded.sum(0, dtype=float), len(recorded)
         both = (recorded.T @ recorded).astype(float)
         both = banded(both, np.broadcast_to(tested[:, None], both.shape), people, threshold)
@@ -84,7 +84,10 @@ class Blanks:
         if self.companions:
             panels = self._panels
             recorded = ~np.array([is_blank[name] for name in panels.columns])
-            is_expected = panels.to_numpy() @ recorded.astype(np.float32) > 0
+            parts = np.array_split(recorded, 1 + recorded.shape[1] // MAX_ROWS, axis=1)
+            is_expected = np.hstack(
+                [panels.to_numpy() @ part.astype(np.float32) > 0 for part in parts]
+            )
             for name, rows in zip(self.companions, is_expected, strict=True):
                 odd[name] = is_blank[name] & rows
         return odd

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from misscvae_lite.data import formulas
-from misscvae_lite.data.labels import match_labels
+from misscvae_lite.data.labels import Cells, match_labels
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.profile import Profile, Summary
@@ -77,7 +77,7 @@ class Derivation:
         self,
         name: str,
         given: NDArray[np.float64],
-        cleaned: Mapping[str, NDArray],
+        cleaned: Mapping[str, Cells],
         in_doubt: NDArray[np.bool_] | bool = False,
     ) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         """Return a formula's values, and the rows whose given value contradicts it.
@@ -96,8 +96,8 @@ class Derivation:
         contradicts = ~stands & (np.abs(given - worked) > AGREEMENT * np.abs(worked))
         return np.where(stands, given, worked), contradicts
 
-    def _typed(self, name: str, values: NDArray) -> "pd.Categorical[str] | NDArray":
+    def _typed(self, name: str, values: Cells) -> "pd.Categorical[str] | NDArray":
         if name not in self.levels:
-            return pd.to_numeric(values, errors="coerce")
+            return pd.to_numeric(np.asarray(values), errors="coerce")
         levels = self.levels[name]
         return pd.Categorical.from_codes(match_labels(values, levels), pd.Index(levels))

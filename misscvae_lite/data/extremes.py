@@ -16,6 +16,11 @@ def _round_step(least: float) -> float:
     return next(times * power for times in (1, 2, 5, 10) if times * power >= least * (1 - 1e-9))
 
 
+def median_of_sorted(ordered: np.ndarray) -> float:
+    """The median of values that are in order already."""
+    return float(ordered[(len(ordered) - 1) // 2] + ordered[len(ordered) // 2]) / 2
+
+
 def upper_end(ordered: np.ndarray, threshold: int) -> float:
     """Return a bound just above these sorted values that is no one person's, and no slip's.
 

@@ -4,14 +4,14 @@
 type. `kind_of` then tells the flags and the constants from the rest.
 """
 
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.sparse import issparse
 
-from misscvae_lite.data.labels import Values, tidied, to_labels
+from misscvae_lite.data.labels import Values, as_categorical, tidied, to_labels
 from misscvae_lite.refusals import Refusal
 
 Kind = Literal["number", "flag", "category", "constant"]
@@ -38,7 +38,7 @@ def is_quantity(column: pd.Series) -> bool:
     """Whether a column holds numbers. Text is labels, unless it is many different numbers."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return False
-    if column.dtype.kind == "f":
+    if column.dtype.kind in "biuf":
         return True
     held = pd.api.types.infer_dtype(column.dropna())
     if held.startswith(("date", "time", "period")):
@@ -59,27 +59,48 @@ def typed(column: pd.Series) -> pd.Series:
     if is_quantity(column):
         numbers = as_numbers(column, str(column.name))
         return pd.Series(numbers, column.index, name=column.name, copy=False)
-    labels = to_labels(column, warn=False)
-    if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
-        order = pd.Series(tidied(pd.Series(column.cat.categories))).dropna().unique()
-        return labels.astype(pd.CategoricalDtype(order, ordered=True))
-    return labels.astype("category")
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return to_labels(column, warn=False).astype("category")
+    order = None
+    if column.cat.ordered:
+        order = pd.Series(tidied(pd.Series(column.cat.categories))).dropna().unique().tolist()
+    return pd.Series(as_categorical(column, order), column.index, name=column.name, copy=False)
 
 
-def kind_of(column: pd.Series) -> Kind:
+class Tally(NamedTuple):
+    """The different values that a column holds, in order, and how many people have each."""
+
+    values: NDArray
+    people: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, column: pd.Series) -> "Tally":
+        """Count a column of numbers, or a categorical."""
+        if isinstance(column.array, pd.Categorical):
+            codes, levels = column.array.codes, column.array.categories.to_numpy(object)
+            people = np.bincount(codes[codes >= 0], minlength=len(levels))
+            return cls(levels[people > 0], people[people > 0])
+        return cls(*np.unique(recorded_values(column), return_counts=True))
+
+
+def recorded_values(column: pd.Series) -> NDArray:
+    """A column without its blanks, and without the index that `dropna` would copy."""
+    is_blank = pd.isna(column.array)
+    return np.asarray(column.array[np.flatnonzero(~is_blank)] if is_blank.any() else column.array)
+
+
+def kind_of(tally: Tally) -> Kind:
     """The kind of a column that `typed` gave, once its small groups are pooled.
 
     A flag is a yes or no, coded as two of -1, 0, 1 and 2. A constant has too few different values
     to learn from, though whether it is missing may still count.
     """
-    is_category = isinstance(column.dtype, pd.CategoricalDtype)
-    recorded = (column.cat.codes if is_category else column).to_numpy()[column.notna()]
-    values, counts = np.unique(recorded, return_counts=True)
-    if counts.sum() - counts.max(initial=0) < FEWEST:
+    values, people = tally
+    if people.sum() - people.max(initial=0) < FEWEST:
         return "constant"
-    if is_category:
+    if values.dtype == object:
         return "category"
-    return "flag" if len(values) == 2 and np.isin(values, [-1, 0, 1, 2]).all() else "number"
+    return "flag" if len(values) == 2 and set(values) <= {-1, 0, 1, 2} else "number"
 
 
 def as_numbers(column: Values, name: str) -> NDArray[np.float64]:

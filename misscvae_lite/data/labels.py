@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Values = pd.Series | NDArray  # a column
+Cells = NDArray | pd.Categorical  # a column without an index
+Values = pd.Series | Cells  # a column
 YES, NO = ("1", "yes", "y", "t"), ("0", "no", "n", "f")  # as `label_key` writes them
 
 
@@ -27,11 +28,31 @@ def _tidy(value: object) -> str:
     return {"true": "1", "false": "0"}.get(text.lower(), text)
 
 
+def _distinct_labels(column: Values) -> tuple[NDArray[np.integer], list[str]]:
+    """Each row's place among the column's different values, or -1 if missing, and their text."""
+    positions, distinct = pd.factorize(column)
+    if distinct.dtype.kind == "f":
+        distinct = distinct + 0.0  # rounding may leave -0.0, which is 0
+    return positions, [_tidy(value) for value in distinct]
+
+
 def tidied(column: Values) -> NDArray[np.object_]:
     """Return a column of any type as text, with NaN where it is missing or blank."""
-    positions, distinct = pd.factorize(column)
-    labels = [_tidy(value) or np.nan for value in distinct]
-    return np.array([*labels, np.nan], dtype=object)[positions]
+    positions, labels = _distinct_labels(column)
+    return np.array([*(label or np.nan for label in labels), np.nan], dtype=object)[positions]
+
+
+def as_categorical(column: Values, order: Sequence[str] | None = None) -> pd.Categorical:
+    """Return what `tidied` does, with a small code for each row in place of its text.
+
+    Its levels are those that occur, sorted. Given an `order`, they are those, and are ordered.
+    """
+    positions, labels = _distinct_labels(column)
+    levels = sorted(set(labels) - {""}) if order is None else order
+    place = {level: number for number, level in enumerate(levels)}
+    codes = np.array([*(place.get(label, -1) for label in labels), -1], dtype=np.int32)
+    kind = pd.CategoricalDtype(pd.Index(levels, dtype=object), ordered=order is not None)
+    return pd.Categorical.from_codes(codes[positions], dtype=kind, validate=False)
 
 
 def _without_zeros(label: str) -> str:
@@ -66,8 +87,7 @@ def to_labels(column: pd.Series, warn: bool = True) -> pd.Series:
     """
     if isinstance(column.dtype, pd.CategoricalDtype):
         return pd.Series(tidied(column), column.index, dtype=object, name=column.name)
-    positions, distinct = pd.factorize(column)
-    labels = [_tidy(value) for value in distinct]
+    positions, labels = _distinct_labels(column)
     counts = pd.Series(np.bincount(positions[positions >= 0]), labels).groupby(level=0).sum()
     order = sorted(counts.index, key=lambda label: (-counts[label], len(label), label.swapcase()))
     spelling: dict[str, object] = {}
@@ -92,8 +112,7 @@ def match_labels(column: Values, levels: Sequence[str]) -> NDArray[np.intp]:
     The same spelling matches first. Failing that, the one level with the same key does, unless
     the value is a code and the column also holds that level as it is spelled.
     """
-    positions, distinct = pd.factorize(column)
-    labels = [_tidy(value) for value in distinct]
+    positions, labels = _distinct_labels(column)
     exact = {level: place for place, level in enumerate(levels)}
     if exact.keys() >= set(labels):
         return np.array([*map(exact.get, labels), -1], dtype=np.intp)[positions]

@@ -270,12 +270,11 @@ class Meaning:
 
     def clean(self, X: pd.DataFrame) -> pd.DataFrame:
         """Return what a model learns from: no id, no codes and no implausible values."""
-        X = X.drop(columns=self.id) if self.id in X else X.copy(deep=False)
-        for name in (name for name in X.columns if name in self.missing or name in self.ranges):
-            X[name] = self.without_codes(X[name])
-            if name in self.ranges:
-                X[name] = self.within_range(name, as_numbers(X[name], name))
-        return X
+        columns = {name: self.without_codes(X[name]) for name in X.columns if name != self.id}
+        for name in (name for name in columns if name in self.ranges):
+            numbers = self.within_range(name, as_numbers(columns[name], name))
+            columns[name] = pd.Series(numbers, X.index, copy=False)
+        return pd.DataFrame(columns, X.index, copy=False)
 
     def without_codes(self, column: pd.Series) -> pd.Series:
         """Return a column with its codes for missing values blanked."""
@@ -346,18 +345,26 @@ def plausible(
     An HbA1c of 7.5 is impossible in mmol/mol and ordinary in per cent, so it becomes 58.
     """
     low, high = limits
-    converted, n_readings = np.full(len(values), np.nan), np.zeros(len(values))
+    rows = np.flatnonzero((values < low) | (values > high))
+    if not len(rows):
+        return values
+    converted, n_readings = np.full(len(rows), np.nan), np.zeros(len(rows))
     for scale, shift in conversions:
-        reading = (values * scale + shift).round(9)
+        reading = (values[rows] * scale + shift).round(9)
         fits = (low <= reading) & (reading <= high)
         converted, n_readings = np.where(fits, reading, converted), n_readings + fits
     converted[n_readings > 1] = np.nan
-    return np.where((low <= values) & (values <= high), values, converted)
+    cleaned = values.astype(float)
+    cleaned[rows] = converted
+    return cleaned
 
 
 def blank_codes(column: pd.Series, codes: Sequence[object]) -> pd.Series:
     """Blank each value that is one of the codes, however it is spelled: 999, 999.0 or "999"."""
-    positions, distinct = pd.factorize(column)
     keys = {label_key(code) for code in codes}
-    is_code = np.array([*(label_key(value) in keys for value in distinct), False])
-    return column.mask(is_code[positions])
+    suspects = column
+    if column.dtype == float:  # a measurement may have millions of values, too many to spell
+        numbers = pd.to_numeric(np.array(list(keys), dtype=object), errors="coerce")
+        suspects = column[np.isin(column.to_numpy(), numbers)]
+    found = [value for value in suspects.dropna().unique() if label_key(value) in keys]
+    return column.mask(column.isin(found)) if found else column

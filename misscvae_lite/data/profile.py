@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from misscvae_lite.data.checks.missing_codes import piled_codes
-from misscvae_lite.data.extremes import upper_end
-from misscvae_lite.data.kinds import FEWEST, Kind, kind_of, typed
-from misscvae_lite.data.labels import tidied
-from misscvae_lite.data.small_groups import MANY, RARE, is_scale
+from misscvae_lite.data.extremes import median_of_sorted, upper_end
+from misscvae_lite.data.kinds import FEWEST, Kind, Tally, kind_of, typed
+from misscvae_lite.data.labels import Cells, tidied
+from misscvae_lite.data.small_groups import MANY, RARE, counts_a_scale
 
 PEOPLE = 10  # the size of a cohort is rounded to this
 SCALE = 0.9  # the share of people whom the common values of a short scale cover
@@ -69,23 +69,20 @@ class Summary:
     @classmethod
     def of(cls, column: pd.Series, threshold: int = FEWEST) -> Self:
         """Summarise a column whose groups of under `threshold` people have been pooled."""
-        column = typed(column)
-        kind, values = kind_of(column), column.dropna()
-        recorded = len(values) / len(column)
+        tally = Tally.of(typed(column))
+        kind, n_recorded = kind_of(tally), int(tally.people.sum())
+        recorded = n_recorded / len(column)
         if kind == "flag":
-            ends, further = (
-                [float(values.min()), float(values.max())],
-                MANY * threshold / len(values),
-            )
-            return cls(kind, recorded, shares=_shares(values), ends=ends, further=further)
+            ends, further = tally.values.tolist(), MANY * threshold / n_recorded
+            return cls(kind, recorded, shares=_shares(tally), ends=ends, further=further)
         if kind != "number":
-            shares = _shares(values)
+            shares = _shares(tally)
             others = shares.pop(RARE, None) is not None
             return cls(kind, recorded, shares=shares, others=others)
-        numbers, few = np.sort(values.to_numpy(float)), is_scale(values, threshold)
+        numbers, few = tally.values.repeat(tally.people), counts_a_scale(tally, threshold)
         common, ends = {}, []
         if few:
-            common, ends = _shares(values), [float(numbers[0]), float(numbers[-1])]
+            common, ends = _shares(tally), [float(numbers[0]), float(numbers[-1])]
         elif len(numbers) >= 2 * threshold + 2:
             ends = [0.0 - upper_end(-numbers[::-1], threshold), upper_end(numbers, threshold)]
         nonzero = numbers[numbers != 0]
@@ -103,9 +100,9 @@ class Summary:
             return _rounded(around[threshold // 2] if few else around.mean(), spread)
 
         mean = sd = None
-        middle, inner = np.median(numbers), numbers[2:-2].std()
+        middle, inner = median_of_sorted(numbers), numbers[2:-2].std()
         # One value that lies very far out would set the SD, and could be worked out from it.
-        if not few and np.abs(numbers - middle).max() < 2 * inner * np.sqrt(len(numbers)):
+        if not few and np.abs(numbers[[0, -1]] - middle).max() < 2 * inner * np.sqrt(len(numbers)):
             mean, sd = (_rounded(x, spread) for x in (numbers.mean(), numbers.std(ddof=1)))
         return cls(
             kind,
@@ -115,7 +112,7 @@ class Summary:
             median=centile(numbers, 0.5),
             low=centile(nonzero, 0.005),
             high=centile(nonzero, 0.995),
-            size=centile(np.sort(np.abs(nonzero)), 0.5),
+            size=centile(nonzero if nonzero[0] > 0 else np.sort(np.abs(nonzero)), 0.5),
             zeros=zeros,
             values=common,
             piles=list(piled_codes(numbers)),
@@ -154,7 +151,7 @@ class Profile:
         same_size = abs((self.people or 0) - (other.people or 0)) <= PEOPLE / 2
         return same_size and all(alike(s, other.predictors[n]) for n, s in self.predictors.items())
 
-    def testing_habits(self, columns: Mapping[str, NDArray]) -> pd.DataFrame:
+    def testing_habits(self, columns: Mapping[str, Cells]) -> pd.DataFrame:
         """List the predictors that are recorded for a clearly different share of people here.
 
         The shares must differ by 10 points, and by four standard errors.
@@ -168,9 +165,9 @@ class Profile:
         return shares[(shares["here"] - shares["training"]).abs() > np.maximum(0.1, 4 * error)]
 
 
-def _shares(values: pd.Series) -> dict[str, float]:
-    shares = pd.Series(tidied(values)).value_counts(normalize=True).sort_index()
-    return {str(level): float(share) for level, share in shares.items()}
+def _shares(tally: Tally) -> dict[str, float]:
+    shares = tally.people / tally.people.sum()
+    return dict(sorted(zip(tidied(tally.values), shares.tolist(), strict=True)))
 
 
 def _rounded(value: float, spread: float) -> float:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from misscvae_lite.data.kinds import FEW_VALUES
+from misscvae_lite.data.kinds import FEW_VALUES, Tally
 from misscvae_lite.data.labels import spelled
 
 RARE = "Rare categories"
@@ -26,18 +26,22 @@ def pool_column(column: pd.Series, threshold: int) -> pd.Series:
 
     Whatever is not a number is taken for a category. A threshold of 0 pools nothing.
     """
-    if not threshold or not column.count():
+    if not threshold or not _n_recorded(column):
         return column
-    is_number = pd.api.types.is_numeric_dtype(column)
-    if not is_number:
+    if not pd.api.types.is_numeric_dtype(column):
         column = _pool_levels(column, threshold)
-    elif is_scale(column, threshold):
-        column = _pool_values(column, threshold)
-    if column.count() < threshold:  # so few have the test that nobody does
+    elif tally := _tally_of_scale(column, threshold):
+        column = _pool_values(column, tally, threshold)
+    n_recorded = _n_recorded(column)
+    if n_recorded < threshold:  # so few have the test that nobody does
         return pd.Series(np.nan, column.index, name=column.name)
-    if 0 < column.isna().sum() < threshold:
+    if 0 < len(column) - n_recorded < threshold:
         column = column.fillna(usual_value(column, threshold))
     return column
+
+
+def _n_recorded(column: pd.Series) -> int:
+    return len(column) - np.count_nonzero(pd.isna(column.array))
 
 
 def pool_events(event: NDArray[np.int64], threshold: int) -> NDArray[np.int64]:
@@ -49,17 +53,27 @@ def pool_events(event: NDArray[np.int64], threshold: int) -> NDArray[np.int64]:
 
 
 def is_scale(numbers: pd.Series, threshold: int) -> bool:
-    """Whether numbers are a flag, a score or a count, and not a measurement.
+    """Whether numbers are a flag, a score or a count, and not a measurement."""
+    return _tally_of_scale(numbers, threshold) is not None
 
-    A measurement has over 20 different values or, where few people had it, many that are rare.
-    """
-    if numbers.iloc[:1000].nunique() > FEW_VALUES:  # which settles most columns at once
+
+def _tally_of_scale(numbers: pd.Series, threshold: int) -> Tally | None:
+    """Count the values of a scale. Its first rows tell most measurements, which get no count."""
+    first = pd.unique(numbers.array[:1000])
+    if pd.notna(first).sum() > FEW_VALUES:
+        return None
+    tally = Tally.of(numbers)
+    return tally if counts_a_scale(tally, threshold) else None
+
+
+def counts_a_scale(tally: Tally, threshold: int) -> bool:
+    """A measurement has over 20 different values or, where few people had it, many rare ones."""
+    values, people = tally
+    if len(values) > FEW_VALUES:
         return False
-    counts = numbers.value_counts()
-    rare = counts[counts < threshold]
-    is_whole = (counts.index.to_numpy(float) % 1 == 0).all()
-    enough = min(MANY * threshold, counts.sum() / 2) if is_whole else threshold
-    return len(counts) <= FEW_VALUES and not (len(rare) >= SEVERAL and rare.sum() >= enough)
+    rare, is_whole = people[people < threshold], (values.astype(float) % 1 == 0).all()
+    enough = min(MANY * threshold, people.sum() / 2) if is_whole else threshold
+    return not (len(rare) >= SEVERAL and rare.sum() >= enough)
 
 
 def usual_value(column: pd.Series, threshold: int) -> Any:
@@ -84,17 +98,17 @@ def positions(column: pd.Series) -> dict[Any, float]:
     return found if len(found) >= max(2, len(levels) - 1) else {}
 
 
-def _pool_values(numbers: pd.Series, threshold: int) -> pd.Series:
+def _pool_values(numbers: pd.Series, tally: Tally, threshold: int) -> pd.Series:
     """Move each rare value to the nearest common one. If there is none, it is blank.
 
     Rare values at one end that are enough between them become the next step, as 2 and 3 become
     "2 or more". Where the common values show no step, as with a dose that most do not take, they
     become the nearest of them.
     """
-    counts = numbers.value_counts().sort_index()
-    common, rare = counts.index[counts >= threshold].to_numpy(), counts[counts < threshold]
-    if rare.empty:
+    is_rare = tally.people < threshold
+    if not is_rare.any():
         return numbers
+    common, rare = tally.values[~is_rare], pd.Series(tally.people[is_rare], tally.values[is_rare])
     if not len(common):
         return pd.Series(np.nan, numbers.index, name=numbers.name)
     joins = {x: common[np.abs(common.astype(float) - x).argmin()] for x in rare.index}
@@ -107,7 +121,7 @@ def _pool_values(numbers: pd.Series, threshold: int) -> pd.Series:
             joins |= dict.fromkeys(tail.index, end + direction * step if is_a_count else nearest)
     pooled = numbers
     for value, joined in joins.items():
-        pooled = pooled.mask(numbers.isin([value]), joined)
+        pooled = pooled.mask((numbers == value).to_numpy(bool, na_value=False), joined)
     return pooled
 
 
@@ -117,8 +131,11 @@ def _pool_levels(labels: pd.Series, threshold: int) -> pd.Series:
     Where rare levels hold many people between them, they become one level of their own. They never
     join the blanks, whose number other tables give.
     """
-    column = labels.astype("category").cat.remove_unused_categories()
-    counts = column.value_counts(sort=False)
+    column = labels.astype("category")
+    levels_in_use, people = Tally.of(column)
+    if len(levels_in_use) < len(column.cat.categories):
+        column = column.cat.remove_unused_categories()
+    counts = pd.Series(people, pd.Index(levels_in_use, dtype=object))
     common = counts[(counts >= threshold) & (counts.index != RARE)]
     rare = counts.drop(common.index)
     if rare.empty:
@@ -137,7 +154,7 @@ def _pool_levels(labels: pd.Series, threshold: int) -> pd.Series:
                 distances = [abs(place[other] - place[level]) for other in neighbours]
                 joins[level] = neighbours[np.argmin(distances)]
     levels = pd.Index(list(dict.fromkeys([*common.index, *joins.values()])), dtype=object)
-    new_codes = levels.get_indexer(counts.index.astype(object).map(lambda x: joins.get(x, x)))
+    new_codes = levels.get_indexer(counts.index.map(lambda x: joins.get(x, x)))
     codes = np.append(new_codes, -1)[column.cat.codes]  # a blank's code is -1
     pooled = pd.Categorical.from_codes(codes, levels, column.cat.ordered)
     return pd.Series(pooled, column.index, name=column.name)
@@ -147,7 +164,13 @@ def moved(before: pd.Series, after: pd.Series) -> pd.Series:
     """Who was given another value."""
     if before.equals(after):  # which is quick, and true of most columns
         return pd.Series(False, before.index)
-    return before.astype(object).ne(after.astype(object)) & (before.notna() | after.notna())
+    if before.dtype == after.dtype == float:
+        return before.ne(after) & (before.notna() | after.notna())
+    (old_places, old), (new_places, new) = pd.factorize(before), pd.factorize(after)
+    place = {value: number for number, value in enumerate(new)}
+    # A blank's place is -1, and no row's is -2.
+    if_unmoved = np.array([*(place.get(value, -2) for value in old), -1])
+    return pd.Series(if_unmoved[old_places] != new_places, before.index)
 
 
 def what_was_pooled(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from . import constants
 from .constants import MAX_MISFIT, MIN_RECORDS
 from .encoding import Columns
 from .factor import StagedFactors
-from .factor_em import learn_prompts, ridge, sample
+from .factor_em import learn_prompts, ridge
 from .history import Adaptation
 from .records import Records
 
@@ -32,20 +32,19 @@ UNSAFE = (
 
 
 def adapt(
-    factors: StagedFactors, columns: Columns, records: Records, share_drawn: float
+    factors: StagedFactors, columns: Columns, sample: Records, n: int, share_drawn: float
 ) -> tuple[StagedFactors, Adaptation]:
-    """The factor model for the site of these records, and what was done.
+    """The factor model for a site of `n` records, given a sample of them, and what was done.
 
     `share_drawn` of their entries were unknown. A draw is no evidence of the site's habits.
     """
-    n = records.n_rows
     if not any(column.has_gaps for column in columns.columns):
         return factors, Adaptation(False, NOTHING_MISSING, n)
     if n < MIN_RECORDS:
         return factors, Adaptation(False, TOO_FEW, n)
     if share_drawn > constants.MOST_DRAWN:
         return factors, Adaptation(False, TOO_LITTLE_KNOWN, n)
-    old, rows = copy.deepcopy(factors).cpu().float(), sample(records).to("cpu")
+    old, rows = copy.deepcopy(factors).cpu().float(), sample.to("cpu")
     misfit, names = find_misfit(old, columns, rows)
     if misfit > MAX_MISFIT:
         return factors, Adaptation(False, UNSAFE.format(names=names), n, misfit)
@@ -105,7 +104,8 @@ def find_misfit(factors: StagedFactors, columns: Columns, rows: Records) -> tupl
 
 def _gain(before: StagedFactors, after: StagedFactors, rows: Records) -> float:
     """The rise in the log-likelihood of the observed values."""
-    return float((after.posterior(rows).log_evidence - before.posterior(rows).log_evidence).sum())
+    old, new = (factors.posterior(rows).log_evidence() for factors in (before, after))
+    return float((new - old).sum())
 
 
 def _meaning_kept(m: Tensor, old_slopes: Tensor, new_slopes: Tensor) -> Tensor:

@@ -21,7 +21,7 @@ from torch import Tensor
 
 from misscvae_lite.data.blanks import Blanks
 from misscvae_lite.data.checks.agreement import agree
-from misscvae_lite.data.checks.before_fit import check_training
+from misscvae_lite.data.checks.before_fit import check_with_outcomes
 from misscvae_lite.data.checks.screening import Screened, screen
 from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.extremes import last_time
@@ -34,9 +34,9 @@ from misscvae_lite.data.small_groups import pool_events, what_was_pooled
 from misscvae_lite.refusals import Refusal
 
 from . import saving, updating
-from .averaging import Known, mean_of_draws
+from .averaging import Known, Patients, mean_of_draws
 from .constants import STRETCH_AT
-from .encoding import Columns
+from .encoding import Columns, Unencoded
 from .explaining import explain
 from .hazards import Hazards
 from .history import Action, Change
@@ -44,7 +44,7 @@ from .intervals import interval
 from .recalibration import recalibrate
 from .record_fit import fit_record_model
 from .record_model import RecordModel
-from .records import Folds, Records
+from .records import Folds, Records, Source
 from .swapped_codes import swapped_codes
 from .targets import as_outcomes, check_times, undo_rounding
 from .training import one_thread
@@ -99,26 +99,26 @@ class SurvivalEstimator(BaseEstimator, ABC):
                 holds out fifths of `X` in turn.
             meaning: What is known of the columns, such as the time unit. The model remembers it.
         """
-        records, folds, seed = self._check_and_encode(X, y, validation, meaning)
+        people, folds, seed = self._check_and_read(X, y, validation, meaning)
+        records = people.take(slice(None))
+        del people  # which may hold copies of columns
         with self._fitting(records.take(folds.learning)):
             self._fit(records, folds, seed)
         return self
 
-    def _check_and_encode(
+    def _check_and_read(
         self, X: pd.DataFrame, y: Any, validation: Any, meaning: Meaning | None
-    ) -> tuple[Records, Folds, int]:
-        """The first step of every fit: check the data, pool their small groups, and encode them.
+    ) -> tuple[Unencoded, Folds, int]:
+        """The first step of every fit: check the data, pool small groups, and learn the encoding.
 
-        It returns the encoded rows, with any validation rows last, their folds, and the seed.
+        It returns the rows, with any validation rows last, their folds, and the seed.
         """
         for learned in ("fitted_", "recalibration_", "changes_", "trusted_", "record_model_"):
             self.__dict__.pop(learned, None)  # a refit that fails must not leave half a model
         table = as_table(X)
         meaning = (meaning or Meaning()).matched(list(table.columns))
         duration, event = as_outcomes(y, X, meaning)
-        checked = check_training(
-            table, pd.DataFrame({"duration": duration, "event": event}), meaning
-        )
+        checked = check_with_outcomes(table, duration, event, meaning)
         threshold, given = meaning.threshold, pd.DataFrame({meaning.event: event})
         table = pool_table(checked, threshold, meaning)
         event, meaning = pool_outcome(event, threshold, meaning)
@@ -130,18 +130,17 @@ class SurvivalEstimator(BaseEstimator, ABC):
         seed, self.profile_ = _seed(self.random_state), Profile.of(table, threshold)
         self.columns_ = Columns.learn(table, self.profile_, self.unskew)
         self.blanks_ = Blanks.learn(table, self.profile_, threshold) if self._averages else None
-        records = self._with_outcomes(self.columns_.encode(table), duration, event)
-        folds = Folds.stratified(records.event, seed)
+        people = self._with_outcomes(self.columns_.read(table), duration, event)
+        folds = Folds.stratified(people.event, seed)
         if validation is not None:
             more = self._screen(validation[0], checks=False).columns
             outcomes = self._within_follow_up(validation[1], validation[0])
-            held_out = self._with_outcomes(self.columns_.encode(more), *outcomes)
-            records = Records(*map(torch.cat, zip(records, held_out, strict=True)))
-            folds = Folds(len(table), [torch.arange(len(table), records.n_rows)])
-        return records, folds, seed
+            people = people.followed_by(self._with_outcomes(self.columns_.read(more), *outcomes))
+            folds = Folds(len(table), [torch.arange(len(table), people.n_rows)])
+        return people, folds, seed
 
     @contextmanager
-    def _fitting(self, learning: Records) -> Iterator[None]:
+    def _fitting(self, learning: Source) -> Iterator[None]:
         """Learn on one thread, with gradients on. Only a block that ends well leaves a model."""
         with one_thread():
             with torch.inference_mode(False), torch.enable_grad():
@@ -151,7 +150,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         self.fitted_ = True
 
     @torch.no_grad()
-    def _learn_record_model(self, records: Records) -> None:
+    def _learn_record_model(self, records: Source) -> None:
         def risks_of(rows: Records) -> Tensor:
             return self._incidence(rows, torch.tensor([STRETCH_AT]).double())[:, 0, 0].cpu()
 
@@ -198,7 +197,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         screened = self._screen_and_warn(X)
         limits = np.empty((2, len(screened.eligible), len(grid)))
         with one_thread():
-            batches = self._known(screened).batches(1 + 2**11 // (24 + len(grid)))
+            batches = self._patients(screened).batches(1 + 2**11 // (24 + len(grid)))
             for rows, records, n_draws in batches:
                 z = self._inputs(records)
                 limits[:, rows] = interval(
@@ -249,7 +248,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         screened, (duration, event) = self._screen(X), self._within_follow_up(y, X)
         t, chances = self._scaled(duration), np.empty(len(event))
         with one_thread():
-            for rows, records, n_draws in self._known(screened).batches(64):
+            for rows, records, n_draws in self._patients(screened).batches(64):
                 chances[rows] = self._chance(records, n_draws, t[rows], torch.tensor(event[rows]))
         log_chances = np.log(chances.clip(min=1e-12)) - (event > 0) * math.log(self.max_time_)
         return float(np.nanmean(log_chances[screened.eligible]))
@@ -358,7 +357,8 @@ class SurvivalEstimator(BaseEstimator, ABC):
             raise ValueError("None of these people is one whom the model is for.")
         t = torch.tensor(undo_rounding(duration, event) / self.max_time_).float()
         with one_thread():
-            updating.update(model, model._follow_site(X, people), people, t, torch.tensor(event))
+            screened = model._follow_site(X, screened, people)
+            updating.update(model, screened, people, t, torch.tensor(event))
         if not (meaning or same_outcome) and (pair := swapped_codes(self, table, given)):
             raise ValueError(
                 f"The events fit the model clearly better if the codes {pair[0]} and {pair[1]} "
@@ -438,9 +438,9 @@ class SurvivalEstimator(BaseEstimator, ABC):
     def _cut_at_the_end(self, duration: NDArray, event: NDArray) -> tuple[NDArray, NDArray]:
         return duration.clip(max=self.max_time_), event * (duration <= self.max_time_)
 
-    def _with_outcomes(self, records: Records, duration: NDArray, event: NDArray) -> Records:
+    def _with_outcomes(self, people: Unencoded, duration: NDArray, event: NDArray) -> Unencoded:
         t = torch.tensor(undo_rounding(duration, event) / self.max_time_).float()
-        return records._replace(t=t, event=torch.tensor(event))
+        return replace(people, t=t, event=torch.tensor(event))
 
     def _screen(self, X: Any, checks: bool = True) -> Screened:
         table = as_table(X)
@@ -454,6 +454,10 @@ class SurvivalEstimator(BaseEstimator, ABC):
     def _known(self, screened: Screened, pooled: pd.DataFrame | None = None) -> Known:
         """The screened rows, encoded. Given what `_pooled` made of them, those rows instead."""
         return Known.of(screened, self.columns_, self.record_model_, pooled)
+
+    def _patients(self, screened: Screened, pooled: pd.DataFrame | None = None) -> Patients:
+        """The same rows as `_known`, to be encoded a part at a time."""
+        return Patients.of(screened, self.columns_, self.record_model_, pooled)
 
     def _cause_index(self, cause: int) -> int:
         check_is_fitted(self)
@@ -488,26 +492,30 @@ class SurvivalEstimator(BaseEstimator, ABC):
             warnings.warn(f"{note} ({rows:,} of {len(screened.eligible):,} rows)", stacklevel=4)
         return screened
 
-    def _follow_site(self, X: pd.DataFrame, people: pd.DataFrame) -> Screened:
-        """Stop taking as odd the blanks that are common in these `people`, and screen `X` anew."""
-        if self.blanks_:
+    def _follow_site(self, X: pd.DataFrame, screened: Screened, people: pd.DataFrame) -> Screened:
+        """Stop taking as odd the blanks that are common in these `people`.
+
+        Return `X` as it is then screened, given how it was `screened` before.
+        """
+        if before := self.blanks_:
             tests = [column.name for column in self.columns_.columns if column.has_gaps]
-            self.blanks_ = self.blanks_.at_site(people, tests, self.meaning_.threshold)
-        return self._screen(X)
+            self.blanks_ = before.at_site(people, tests, self.meaning_.threshold)
+        return screened if self.blanks_ == before else self._screen(X)
 
     def _pooled(self, screened: Screened) -> pd.DataFrame:
         """Another site's people whom the model is for, as it may learn from them."""
-        people = pd.DataFrame(screened.columns)[screened.eligible]
+        people = pd.DataFrame(screened.columns, copy=False)
+        people = people if screened.eligible.all() else people[screened.eligible]
         return pool_table(people, self.meaning_.threshold, self.meaning_)
 
     @torch.no_grad()
     def _curves(
         self, screened: Screened, times: ArrayLike, pick: Callable[[Tensor], Tensor]
     ) -> NDArray[np.float64]:
-        known, grid = self._known(screened), self._scaled(times)
-        curves = np.empty((known.records.n_rows, len(grid)))
+        patients, grid = self._patients(screened), self._scaled(times)
+        curves = np.empty((patients.n_rows, len(grid)))
         with one_thread():
-            for rows, records, n_draws in known.batches(max(1, 2**18 // max(len(grid), 128))):
+            for rows, records, n_draws in patients.batches(max(1, 2**18 // max(len(grid), 128))):
                 curves[rows] = pick(self._calibrated(records, grid, n_draws)).cpu().numpy()
         curves[~screened.eligible] = np.nan
         # The last digits of a matrix product depend on the batch's size; a prediction must not.

@@ -7,13 +7,21 @@ from torch import Tensor
 
 from .combining import combine
 from .committee import Committee, SideBySide
-from .constants import AT_THE_CEILING, ENOUGH_EVENTS, MIN_EVENTS, N_MEMBERS, SHARE_SD, USUAL_SHARE
+from .constants import (
+    AT_THE_CEILING,
+    ENOUGH_EVENTS,
+    MIN_EVENTS,
+    N_MEMBERS,
+    SHARE_EVENTS,
+    SHARE_SD,
+    USUAL_SHARE,
+)
 from .hazards import Hazards
 from .heads import Head, KnotHead
 from .knots import time_spent
 from .network_heads import HEADS
 from .poisson import Chunk
-from .records import Folds, HeadRows, chunks
+from .records import Folds, HeadRows, chunks, random_rows
 from .regression import Regressions
 from .training import Trainer, initialise
 
@@ -92,6 +100,10 @@ def _stacking_weight(
     Each row is predicted by the members that held it out. A regression that saw the rows fits
     them too well by its degrees of freedom, as in Akaike's criterion: that is its `optimism`.
     """
+    n_rows, n_events = len(validation), int((rows.event > 0)[validation].sum())
+    if n_events > SHARE_EVENTS:
+        validation = validation[random_rows(n_rows, n_rows * SHARE_EVENTS // n_events)]
+        optimism *= len(validation) / n_rows
     slope, curvature = optimism + USUAL_SHARE / SHARE_SD**2, 1 / SHARE_SD**2
     for part in validation.split(2048):
         z, held_out, t, event = rows.take(part)
@@ -112,18 +124,17 @@ def _set_ceiling_and_level(hazards: Hazards, rows: HeadRows) -> None:
     patient's hazard is capped at about the highest in training, as one winsorises an outlier.
     """
     z, _, t, event = rows
-    scores, expected = [], []
+    risk_score, expected = torch.empty(2, len(z), len(hazards.baseline))  # (rows, causes)
     for part in chunks(len(z), 2048):
         relative = hazards.relative(hazards.terms(z[part]))
         hazard = (hazards.baseline + relative).clamp(max=30).exp()
-        scores.append(relative.mean(2))
-        expected.append((hazard * time_spent(t[part], hazards.knots)[:, None]).sum(2))
-    risk_score = torch.cat(scores)  # (rows, causes)
+        risk_score[part] = relative.mean(2)
+        expected[part] = (hazard * time_spent(t[part], hazards.knots)[:, None]).sum(2)
 
     rank = 1 + min(AT_THE_CEILING, len(z) // 40)
     nearly_highest = risk_score.topk(rank, dim=0).values[-1]
     hazards.ceiling = (10 * nearly_highest).ceil() / 10  # rounded, so that it is no patient's own
 
-    n_expected = (torch.cat(expected) / (risk_score - hazards.ceiling).relu().exp()).sum(0)
+    n_expected = (expected / (risk_score - hazards.ceiling).relu().exp()).sum(0)
     n_observed = event.bincount(minlength=len(hazards.baseline) + 1)[1:]
     hazards.baseline += ((n_observed + 0.01) / (n_expected + 0.01)).log()[:, None]

@@ -48,12 +48,15 @@ N_LEADING = 60  # inputs that may curve or fade; Newton's method costs the squar
 N_PAIRED = 11  # the risk score and the ten strongest inputs may act in pairs,
 EVENTS_PER_PAIRED = 100  # but only one of them for every so many events,
 PAIR_LIMIT = 3  # and as if no further from its mean than so many standard deviations
+MANY_ROWS = 60_000  # in a larger cohort, samples give Newton's method its start and its curvature
+SAMPLED_ROWS = 40_000  # for those; with fewer, it needs more steps, each of which reads everyone
 CLEARLY_EARLY = 16  # the chi-squared for an early effect: chance gives it to one input in 2,000
 
 # Step 4, the networks. From the tuning runs, where dropout and wider layers did not help.
 N_MEMBERS, HIDDEN = 5, 32  # one network for each fold, so that every row is held out once
 MIN_EVENTS = 100  # with fewer, held-out rows cannot tell a network when to stop
 ENOUGH_EVENTS = 5000  # for the same purpose, so a larger cohort is validated on a sample
+SHARE_EVENTS = 60_000  # fix the networks' share so well that a sample with this many will do
 LASSO = 0.4  # on the first layer, which leaves each unit a few inputs, as a real interaction has
 INNER_RIDGE, OUTER_RIDGE = 2, 10  # keep the networks flat until the data ask for more
 LEAST_ATTENTION, ATTENTION = 0.2, 0.6  # an input's squared scale: this, plus this by importance

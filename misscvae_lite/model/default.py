@@ -29,8 +29,9 @@ from misscvae_lite.data.meaning import Meaning
 
 from . import adapting
 from .blend import ALL_HEADS, Blend, fit_blend
+from .encoding import Unencoded
 from .factor import StagedFactors
-from .factor_em import fit_factor_model
+from .factor_em import fit_factor_model, sampled_rows
 from .hazards import Hazards
 from .heads import Head
 from .history import Adaptation
@@ -109,13 +110,13 @@ class MissCVAE(LatentModel):
         meaning: Meaning | None = None,
     ) -> Self:
         # Step 1: encode.
-        records, folds, seed = self._check_and_encode(X, y, validation, meaning)
+        people, folds, seed = self._check_and_read(X, y, validation, meaning)
         self._check_settings()
-        learning = records.take(folds.learning)
+        learning = people.part(folds.learning)
         with self._fitting(learning):  # which ends by learning the record model
             # Step 2: the factor model, whose output the later steps read as `rows.z`.
             self.factors_ = fit_factor_model(learning, self.mask_dim, self.value_dim)
-            rows = self._head_rows(records)
+            rows = self._head_rows(people)
 
             if issubclass(self._head_class(), Blend):
                 # Step 3: a hazard regression for each cause.
@@ -141,12 +142,12 @@ class MissCVAE(LatentModel):
     def n_factors_(self) -> int:
         return self.factors_.value_vae.loadings.shape[1]
 
-    def _head_rows(self, records: Records) -> HeadRows:
+    def _head_rows(self, people: Unencoded) -> HeadRows:
         """Each row's `head_inputs`, with its outcome."""
-        z = torch.empty(records.n_rows, len(self._groups()))
-        for rows in chunks(records.n_rows, 4096):
-            z[rows] = self.head_inputs(records.take(rows).to("cpu"))
-        return HeadRows.of(z, records)
+        z = torch.empty(people.n_rows, len(self._groups()))
+        for rows in chunks(people.n_rows, 4096):
+            z[rows] = self.head_inputs(people.take(rows).to("cpu"))
+        return HeadRows.of(z, people)
 
     def head_inputs(self, batch: Records) -> Tensor:
         """z_x; the values, each missing one as its expectation; their steps; and the mask."""
@@ -192,18 +193,21 @@ class MissCVAE(LatentModel):
         correct a change in baseline risk, which needs outcomes and `update`.
         """
         check_is_fitted(self)
-        people, model = self._pooled(self._screen(X)), copy.copy(self)
-        known = model._known(model._follow_site(X, people), people)
+        screened, model = self._screen(X), copy.copy(self)
+        people = self._pooled(screened)
+        patients = model._patients(model._follow_site(X, screened, people), people)
         with one_thread():
-            records = known.completed()
-            real_results = known.records._replace(m=records.m)  # a drawn one is no evidence
+            rows = sampled_rows(patients)
+            known = patients.known(rows)
+            # Only the mask is completed, since a drawn result is no evidence.
+            sample = known.records._replace(m=known.completed(rows.numpy()).m)
             model.factors_, model.adaptation_ = adapting.adapt(
-                self.factors_, self.columns_, real_results, float(known.unknown.double().mean())
+                self.factors_, self.columns_, sample, patients.n_rows, patients.share_unknown
             )
             if model.adaptation_.adapted:
                 model._note("adapted", people)
                 if model.reads_unknowns:  # an unknown test is now drawn by this site's habits
-                    model._learn_record_model(records)
+                    model._learn_record_model(patients)
             else:
                 model.blanks_ = self.blanks_
         return model

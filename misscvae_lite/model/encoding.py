@@ -1,7 +1,7 @@
 """Step 1 of every model: from a DataFrame as it is to standardised values and a mask."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from misscvae_lite.data.checks.identifiers import MAX_LEVELS
-from misscvae_lite.data.kinds import Kind, as_numbers
-from misscvae_lite.data.labels import Values, label_key, match_labels, tidied
+from misscvae_lite.data.extremes import median_of_sorted
+from misscvae_lite.data.kinds import Kind, as_numbers, recorded_values
+from misscvae_lite.data.labels import Cells, Values, as_categorical, label_key, match_labels, tidied
 from misscvae_lite.data.profile import Profile, Summary
 
 from .constants import MAX_DEVIATIONS, MIN_FLAG_SPREAD
-from .records import Records
+from .records import Records, chunks
 from .skew import learn_transform, transformed
 
 SAME = 1e-5  # standardised values that differ by less are one
@@ -47,10 +48,9 @@ class Column:
     @classmethod
     def learn(cls, column: pd.Series, summary: Summary, unskew: bool) -> "Column":
         """Learn from a column whose small groups have been pooled."""
-        name, kind, present = str(column.name), summary.kind, column.dropna()
-        has_gaps = 0 < len(present) < len(column)
+        name, kind, has_gaps = str(column.name), summary.kind, 0 < (summary.recorded or 0) < 1
         if kind == "number":
-            numbers = np.sort(present.to_numpy(float))  # which speeds each step below
+            numbers = np.sort(recorded_values(column).astype(float))  # which speeds each step below
             has_steps = len(summary.scale) > 2 and not any(step % 1 for step in summary.scale)
             steps = summary.scale if has_steps else []
             transform = learn_transform(numbers) if unskew else []
@@ -59,7 +59,7 @@ class Column:
             return cls(name, kind, has_gaps, *standard, [], transform, steps, summary.ends)
         if kind == "flag":
             low, high = summary.ends
-            share = (present == high).mean()
+            share = (recorded_values(column) == high).mean()
             standard = [float(low + (high - low) * share)], [float((high - low) * _spread(share))]
             levels = list(tidied(np.array(summary.ends)))
             return cls(name, kind, has_gaps, *standard, levels, ends=summary.ends)
@@ -92,21 +92,25 @@ class Column:
         z = (transformed(held, self.transform)[:, None] - self.centre) / self.scale
         return z.clip(-self.limit, self.limit)
 
-    def encode(self, values: Values) -> tuple[NDArray[np.bool_], NDArray[np.float64]]:
-        """Which rows are observed, and their standardised values as an array (rows, entries)."""
+    def read(self, values: Values) -> NDArray[np.floating]:
+        """One number for each row, or NaN. A label's is its place among `levels`, or else -1."""
         if self.kind in ("number", "flag"):
-            numbers = as_numbers(values, self.name)
-            seen = ~np.isnan(numbers)
-            return seen, self.standardised(numbers[seen])
-        labels = tidied(values)
-        seen = ~pd.isna(labels)
-        codes = match_labels(labels[seen], self.levels)
-        is_new = (codes < 0) & bool(self.levels)
-        if self.kind == "constant":  # in a column of 1 or blank, a 0 means what a blank did
-            seen[seen] = ~is_new
-            return seen, np.zeros((seen.sum(), 1))
-        one_hot = codes[:, None] == np.arange(len(self.levels))
-        return seen, (one_hot - np.array(self.centre)) / self.scale * ~is_new[:, None]
+            return as_numbers(values, self.name)
+        labels = as_categorical(values)
+        places = match_labels(labels.categories.to_numpy(), self.levels).astype(np.float32)
+        if self.kind == "constant" and self.levels:
+            places[places < 0] = np.nan  # in a column of 1 or blank, a 0 means what a blank did
+        return np.append(places, np.float32(np.nan))[labels.codes]  # a blank's code is -1
+
+    def entries(self, read: NDArray[np.floating]) -> NDArray[np.float64]:
+        """The standardised values, (rows, entries), of rows that were `read` and are not blank."""
+        if self.kind in ("number", "flag"):
+            return self.standardised(read)
+        if self.kind == "constant":
+            return np.zeros((len(read), 1))
+        of_level = (np.eye(len(self.levels)) - self.centre) / self.scale
+        of_others = np.zeros(len(self.levels))  # which comes last, in place -1
+        return np.vstack([of_level, of_others]).take(read.astype(np.intp), axis=0)
 
 
 @dataclass
@@ -125,7 +129,7 @@ class Columns:
             )
         return cls([Column.learn(X[n], of, unskew) for n, of in profile.predictors.items()])
 
-    @property
+    @cached_property
     def spans(self) -> list[slice]:
         """Where each column's entries lie in `Records.x`."""
         ends = np.cumsum([0] + [len(column.centre) for column in self.columns]).tolist()
@@ -143,7 +147,7 @@ class Columns:
         for column, span in zip(self.columns, self.spans, strict=True):
             if column.steps:
                 entries += [span.start] * len(column.steps)
-                values += column.encode(np.array(column.steps))[1][:, 0].tolist()
+                values += column.standardised(np.array(column.steps))[:, 0].tolist()
         return torch.tensor(entries, dtype=torch.long), torch.tensor(values)
 
     def at_steps(self, records: Records) -> Tensor:
@@ -161,22 +165,67 @@ class Columns:
         """The mask's width. A complete table has one entry, which is always 1."""
         return max(1, sum(column.has_gaps for column in self.columns))
 
-    def encode(self, X: pd.DataFrame | Mapping[str, NDArray]) -> Records:
-        n_rows = len(X[self.columns[0].name])
-        x = np.zeros((n_rows, self.n_values), dtype=np.float32)
-        observed = np.zeros(x.shape, dtype=bool)
-        masks = []
-        for column, span in zip(self.columns, self.spans, strict=True):
-            seen, values = column.encode(X[column.name])
-            x[seen, span] = values
-            observed[seen, span] = column.kind != "constant"
+    def read(self, X: pd.DataFrame | Mapping[str, Cells]) -> "Unencoded":
+        """The table, ready to be encoded a part at a time. Its numbers are not copied."""
+        values = [column.read(X[column.name]) for column in self.columns]
+        no_outcome = torch.zeros(1), torch.zeros(1, dtype=torch.long)
+        return Unencoded(self, values, *(zero.expand(len(values[0])) for zero in no_outcome))
+
+    def encode(self, X: pd.DataFrame | Mapping[str, Cells]) -> Records:
+        return self.read(X).take(slice(None))
+
+
+@dataclass(frozen=True)
+class Unencoded:
+    """A table whose rows become `Records` when they are taken."""
+
+    columns: Columns
+    values: list[NDArray[np.floating]]  # what each column `read`
+    t: Tensor
+    event: Tensor
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.t)
+
+    @property
+    def n_values(self) -> int:
+        return self.columns.n_values
+
+    def part(self, rows: Tensor | slice) -> "Unencoded":
+        index = rows if isinstance(rows, slice) else rows.numpy()
+        values = [each[index] for each in self.values]
+        return replace(self, values=values, t=self.t[rows], event=self.event[rows])
+
+    def followed_by(self, other: "Unencoded") -> "Unencoded":
+        values = [np.concatenate(pair) for pair in zip(self.values, other.values, strict=True)]
+        t, event = torch.cat([self.t, other.t]), torch.cat([self.event, other.event])
+        return replace(self, values=values, t=t, event=event)
+
+    def take(self, rows: Tensor | slice) -> Records:
+        chosen, columns = self.part(rows), self.columns
+        x = np.empty((chosen.n_rows, columns.n_values), dtype=np.float32)
+        observed = np.empty(x.shape, dtype=bool)
+        m = np.empty((chosen.n_rows, columns.n_masks), dtype=bool)
+        for part in chunks(chosen.n_rows, 8192):
+            x[part], observed[part], m[part] = chosen.part(part)._encoded()
+        outcomes = chosen.t.contiguous(), chosen.event.contiguous()
+        return Records(*map(torch.from_numpy, (x, observed, m)), *outcomes)
+
+    def _encoded(self) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_]]:
+        """`x`, `observed` and `m`. They are filled in on their side, which is far quicker."""
+        x = np.zeros((self.n_values, self.n_rows), dtype=np.float32)
+        observed, masks = np.zeros(x.shape, dtype=bool), []
+        each = zip(self.columns.columns, self.columns.spans, self.values, strict=True)
+        for column, span, values in each:
+            is_seen = ~np.isnan(values)
+            seen = slice(None) if is_seen.all() else np.flatnonzero(is_seen)
+            x[span, seen] = column.entries(values[seen]).T
+            if column.kind != "constant":
+                observed[span] = is_seen
             if column.has_gaps:
-                masks.append(seen)
-        m = np.column_stack(masks or [np.ones(n_rows, dtype=bool)])
-        no_outcome = torch.zeros(n_rows), torch.zeros(n_rows, dtype=torch.long)
-        return Records(
-            torch.from_numpy(x), torch.from_numpy(observed), torch.tensor(m), *no_outcome
-        )
+                masks.append(is_seen)
+        return x.T, observed.T, np.array(masks or [np.ones(self.n_rows, dtype=bool)]).T
 
 
 def _spread(share: Any) -> Any:
@@ -185,8 +234,8 @@ def _spread(share: Any) -> Any:
 
 
 def _without_extremes(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Pull in far outliers, so that one typing slip cannot set a column's scale."""
-    middle = np.median(values)
+    """Pull in the far outliers of sorted values, so that no typing slip sets a column's scale."""
+    middle = median_of_sorted(values)
     distance = np.abs(values - middle)
     reach = 4 * np.quantile(distance[distance > 0], 0.9, method="lower")
     return values.clip(middle - reach, middle + reach)

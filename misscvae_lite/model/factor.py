@@ -1,6 +1,7 @@
 """Step 2 of the default: a value VAE so simple that its encoder has a closed form."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -16,7 +17,7 @@ class Posterior(NamedTuple):
 
     mean: Tensor
     covariance: Tensor  # shape (rows, value_dim, value_dim)
-    log_evidence: Tensor
+    log_evidence: Callable[[], Tensor]  # worked out only if it is called, since few need it
 
 
 class FactorVAE(nn.Module):
@@ -59,11 +60,14 @@ class FactorVAE(nn.Module):
         covariance = precision.inverse()
         shift = (covariance * gradient[:, None]).sum(2)
 
-        # The values' density if z_x were at its prior mean, and what letting it move changes.
-        at_mean = observed @ (math.log(2 * math.pi) + log_noise) + (weight * residual**2).sum(1)
-        log_evidence = -0.5 * at_mean + 0.5 * (
-            (gradient * shift).sum(1) - precision.slogdet().logabsdet - prior_log_variance.sum(1)
-        )
+        def log_evidence() -> Tensor:
+            """The values' density with z_x at its prior mean, and what letting it move changes."""
+            at_mean = observed @ (math.log(2 * math.pi) + log_noise) + (weight * residual**2).sum(1)
+            log_determinant = precision.slogdet().logabsdet
+            return -0.5 * at_mean + 0.5 * (
+                (gradient * shift).sum(1) - log_determinant - prior_log_variance.sum(1)
+            )
+
         return Posterior(prior_mean + shift, covariance, log_evidence)
 
 

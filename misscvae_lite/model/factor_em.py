@@ -6,19 +6,19 @@ from torch.nn import functional
 
 from . import constants
 from .factor import StagedFactors
-from .records import Records
+from .records import Records, Source, random_rows
 from .training import initialise
 
 
-def fit_factor_model(records: Records, mask_dim: int, max_factors: int) -> StagedFactors:
+def fit_factor_model(records: Source, mask_dim: int, max_factors: int) -> StagedFactors:
     """Each sweep infers z_x for every row, then regresses the values on it, and it on the mask.
 
     No outcome is seen here, so a new site can repeat this step without any.
     """
-    n_masks, n_values = records.m.shape[1], records.x.shape[1]
-    n_factors = count_factors(records, at_most=max_factors)
-    model = initialise(lambda: StagedFactors(n_masks, n_values, mask_dim, n_factors), seed=0)
     every = sample(records).to("cpu")
+    n_masks, n_values = every.m.shape[1], every.n_values
+    n_factors = count_factors(every, at_most=max_factors)
+    model = initialise(lambda: StagedFactors(n_masks, n_values, mask_dim, n_factors), seed=0)
     _start_from_components(model, every)
     some = every.take(slice(max(constants.FIRST_ROWS, every.n_rows // 4)))
     _sweep(model, some, constants.N_FIRST_SWEEPS)
@@ -28,7 +28,7 @@ def fit_factor_model(records: Records, mask_dim: int, max_factors: int) -> Stage
 
 def count_factors(records: Records, at_most: int) -> int:
     """How many principal components are larger than independent columns would give by chance."""
-    x = sample(records).x
+    x = records.x
     largest_by_chance = (1 + (x.shape[1] / len(x)) ** 0.5) ** 2  # Marchenko and Pastur's edge
     standing_out = _components(x)[0] > constants.ABOVE_CHANCE * largest_by_chance
     return max(1, min(at_most, int(standing_out.sum())))
@@ -111,10 +111,14 @@ def learn_prompts(model: StagedFactors, rows: Records, z: Tensor, on_mask: Tenso
     model.prompts.bias.copy_(-(usual * model.prompts.weight).sum(1))
 
 
-def sample(records: Records) -> Records:
+def sample(records: Source) -> Records:
     """As many of the rows as the factor model needs."""
-    order = torch.randperm(records.n_rows, generator=torch.Generator().manual_seed(0))
-    return records.take(order[: min(constants.MAX_ROWS, constants.MAX_CELLS // records.x.shape[1])])
+    return records.take(sampled_rows(records))
+
+
+def sampled_rows(records: Source) -> Tensor:
+    size = min(constants.MAX_ROWS, constants.MAX_CELLS // records.n_values)
+    return random_rows(records.n_rows, size)
 
 
 def ridge(inputs: Tensor, penalty: float) -> Tensor:

@@ -28,9 +28,10 @@ class JointNetwork(SurvivalNetwork):
 
     def loss(self, batch: Records, generator: torch.Generator) -> Tensor:
         z_m, posterior = self.factors.encode(batch)
+        of_values = posterior.log_evidence()
         z = self.join(batch, z_m, posterior.mean)
         survival = self.head.log_likelihood(z, batch.t, batch.event)
-        return -(self.survival_weight * survival + posterior.log_evidence)
+        return -(self.survival_weight * survival + of_values)
 
     def join(self, batch: Records, z_m: Tensor, z_x: Tensor) -> Tensor:
         """The embeddings, and the values with the missing ones filled."""

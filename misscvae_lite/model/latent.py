@@ -56,10 +56,9 @@ class LatentModel(NetworkEstimator):
         Any dimensions of z_x that the model does not use are zero.
         """
         check_is_fitted(self)
-        known = self._known(self._screen(X))
-        n_rows = known.records.n_rows
-        z_m, z_x = (np.zeros((n_rows, size)) for size in (self.mask_dim, self.value_dim))
-        for rows, records, n_draws in known.batches(2048):
+        patients = self._patients(self._screen(X))
+        z_m, z_x = (np.zeros((patients.n_rows, size)) for size in (self.mask_dim, self.value_dim))
+        for rows, records, n_draws in patients.batches(2048):
             each = self._embed(self._ready(records))
             of_mask, of_values = (mean_of_draws(z, n_draws).cpu() for z in each)
             z_m[rows], z_x[rows, : of_values.shape[1]] = of_mask, of_values

@@ -1,7 +1,7 @@
 """The likelihood of hazards that are constant between knots, in the form of Poisson counts."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from .knots import N_INTERVALS, interval, time_spent
+from .records import chunks
 
 
 class Chunk(NamedTuple):
@@ -21,8 +22,56 @@ class Chunk(NamedTuple):
 
     @classmethod
     def of(cls, z: Tensor, t: Tensor, died: Tensor, knots: Tensor, hazard: Tensor) -> "Chunk":
-        events = functional.one_hot(interval(t, knots), N_INTERVALS).float() * died[:, None]
+        events = torch.zeros(len(t), N_INTERVALS)
+        events.scatter_(1, interval(t, knots)[:, None], died[:, None].float())
         return cls(z, time_spent(t, knots) * hazard, events)
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """A cohort whose chunks are made anew for each pass, since together they would fill memory."""
+
+    z: Tensor
+    t: Tensor
+    died: Tensor
+    knots: Tensor
+    rates: Tensor  # (intervals): the hazard that is expected beforehand
+    weight: Tensor | None = None  # in a sample, how many people each row stands for
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for part in chunks(len(self.z), 2048):
+            chunk = Chunk.of(self.z[part], self.t[part], self.died[part], self.knots, self.rates)
+            if self.weight is not None:
+                for counts in (chunk.expected, chunk.events):
+                    counts *= self.weight[part, None]
+            yield chunk
+
+    def take(self, rows: Tensor, weight: Tensor | None = None) -> "Chunks":
+        return replace(self, z=self.z[rows], t=self.t[rows], died=self.died[rows], weight=weight)
+
+    def telling_sample(self, beta: Tensor, baseline: Tensor, size: int) -> "Chunks":
+        """About `size` weighted rows, whose curvature is near everyone's, given a linear fit.
+
+        A row's chance is its share of what is known of each input and each interval, summed over
+        those. So the few who have a rare flag, a high risk or a long follow-up are all kept.
+        """
+
+        def each_chunk() -> Iterator[tuple[Tensor, Tensor]]:
+            for part in chunks(len(self.z), 2048):
+                z, at_risk = self.z[part], time_spent(self.t[part], self.knots)
+                ratio = (z @ beta).clamp(max=30).exp()[:, None]
+                expected = ratio * (at_risk @ (self.rates * baseline.exp()))[:, None]
+                yield expected * z.square(), ratio * at_risk
+
+        of_input, of_interval = torch.zeros(len(beta)), torch.zeros(N_INTERVALS)
+        for by_input, by_interval in each_chunk():
+            of_input += by_input.sum(0)
+            of_interval += by_interval.sum(0)
+        per_input, per_interval = (1 / total.clamp(min=1e-6) for total in (of_input, of_interval))
+        shares = torch.cat([a @ per_input + b @ per_interval for a, b in each_chunk()])
+        chance = (size * shares / shares.sum()).clamp(max=1)
+        is_drawn = torch.rand(len(chance), generator=torch.Generator().manual_seed(0)) < chance
+        return self.take(is_drawn.nonzero()[:, 0], weight=1 / chance[is_drawn])
 
 
 @dataclass(frozen=True)
@@ -33,9 +82,10 @@ class Poisson:
     its row of `shapes` does. The weights are those of each block in turn, then one per interval.
     """
 
-    rows: list[Chunk]
+    rows: Iterable[Chunk]  # which is read many times
     terms: Callable[[Tensor], list[Tensor]]
     shapes: Tensor
+    sample: Iterable[Chunk] | None = None  # weighted rows that stand for all in the curvature
 
     def __call__(self, weights: Tensor, with_hessian: bool = True) -> tuple[Tensor, Tensor, Tensor]:
         """The log-likelihood, its gradient and, if asked, its negative second derivatives."""
@@ -43,17 +93,26 @@ class Poisson:
         curvature = torch.zeros(len(weights), len(weights))
         for z, before, events in self.rows:
             blocks = self.terms(z)
-            *own, baseline = weights.float().split([b.shape[1] for b in blocks] + [N_INTERVALS])
-            sums = torch.stack([block @ w for block, w in zip(blocks, own, strict=True)], dim=1)
-            log_ratio = torch.addmm(baseline, sums, self.shapes).clamp_(max=30)
+            log_ratio = self._log_ratio(blocks, weights)
             expected = before * log_ratio.exp()
             residual = events - expected
             value += (events * log_ratio - expected).sum(dtype=torch.float64)
             slopes = [r @ block for r, block in zip(self.shapes @ residual.T, blocks, strict=True)]
             gradient += torch.cat([*slopes, residual.sum(0)])
-            if with_hessian:
+            if with_hessian and self.sample is None:
+                curvature += self._curvature(blocks, expected)
+        if with_hessian and self.sample is not None:
+            for z, before, _ in self.sample:
+                blocks = self.terms(z)
+                expected = before * self._log_ratio(blocks, weights).exp()
                 curvature += self._curvature(blocks, expected)
         return value, gradient, (curvature.triu() + curvature.triu(1).T).double()
+
+    def _log_ratio(self, blocks: list[Tensor], weights: Tensor) -> Tensor:
+        """The log of what multiplies the expected events, shape (rows, intervals)."""
+        *own, baseline = weights.float().split([b.shape[1] for b in blocks] + [N_INTERVALS])
+        sums = torch.stack([block @ w for block, w in zip(blocks, own, strict=True)], dim=1)
+        return torch.addmm(baseline, sums, self.shapes).clamp_(max=30)
 
     def _curvature(self, blocks: list[Tensor], expected: Tensor) -> Tensor:
         """The upper triangle: each pair of terms, weighted by the events that are expected."""

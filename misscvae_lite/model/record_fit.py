@@ -20,7 +20,7 @@ from .encoding import Columns
 from .factor_em import sample
 from .intervals import log_log
 from .record_model import Entries, RecordModel, normal_quantiles
-from .records import Records, chunks
+from .records import Records, Source, chunks
 
 Array = NDArray[np.float64]
 #: From records to each one's risk of the outcome, late in follow-up.
@@ -28,7 +28,7 @@ Risks = Callable[[Records], Tensor]
 
 
 def fit_record_model(
-    columns: Columns, records: Records, risks_of: Risks, threshold: int
+    columns: Columns, records: Source, risks_of: Risks, threshold: int
 ) -> RecordModel:
     """`records` come from a pooled table, and `threshold` is the size of a small group."""
     entries, rows = Entries(columns), sample(records)
@@ -49,11 +49,14 @@ def fit_record_model(
     return _stretched(model, rows.take(slice(1)), risks_of, float(risks.mean()))
 
 
-def _means(entries: Entries, records: Records) -> Array:
+def _means(entries: Entries, records: Source) -> Array:
     """The share of everyone who had each test, and each value's mean in those who had it."""
-    tested = records.m[:, : len(entries.tests)].numpy().mean(0, dtype=float)
-    totals, counts = (part.numpy().sum(0, dtype=float) for part in (records.x, records.observed))
-    return np.r_[tested, totals / counts.clip(min=1)]
+    sums = [
+        [field.numpy().sum(0, dtype=float) for field in records.take(part)[:3]]
+        for part in chunks(records.n_rows, 8192)
+    ]
+    totals, counts, tested = (np.sum(each, axis=0) for each in zip(*sums, strict=True))
+    return np.r_[tested[: len(entries.tests)] / records.n_rows, totals / counts.clip(min=1)]
 
 
 def _selection(entries: Entries, mean: Array, loadings: Array) -> Array:

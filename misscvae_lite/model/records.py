@@ -1,11 +1,14 @@
 """Encoded rows, as the networks see them, and their division into folds."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
 import numpy as np
 import torch
 from torch import Tensor
+
+if TYPE_CHECKING:
+    from .encoding import Unencoded
 
 N_FOLDS = 5
 
@@ -23,6 +26,10 @@ class Records(NamedTuple):
     def n_rows(self) -> int:
         return len(self.x)
 
+    @property
+    def n_values(self) -> int:
+        return self.x.shape[1]
+
     def take(self, rows: Tensor | slice) -> "Records":
         return Records(*(_take(field, rows) for field in self))
 
@@ -30,6 +37,18 @@ class Records(NamedTuple):
         """Make the rows ready for a network: all fields but `event` become floats."""
         x, observed, m, t = (field.to(device, dtype) for field in self[:4])
         return Records(x, observed, m, t, self.event.to(device))
+
+
+class Source(Protocol):
+    """`Records`, or a table that makes them only when asked, since everyone's may fill memory."""
+
+    @property
+    def n_rows(self) -> int: ...
+
+    @property
+    def n_values(self) -> int: ...
+
+    def take(self, rows: Tensor | slice) -> Records: ...
 
 
 class HeadRows(NamedTuple):
@@ -41,7 +60,7 @@ class HeadRows(NamedTuple):
     event: Tensor
 
     @classmethod
-    def of(cls, z: Tensor, records: Records) -> Self:
+    def of(cls, z: Tensor, records: "Records | Unencoded") -> Self:
         """These inputs, with the outcomes of the records."""
         return cls(z, torch.zeros(len(z), 0, dtype=torch.bool), records.t, records.event)
 
@@ -76,8 +95,9 @@ class Folds(NamedTuple):
 
     def training(self, fold: Tensor) -> Tensor:
         """The rows that train while `fold` is held out."""
-        rows = torch.arange(self.n_learning)
-        return rows[~torch.isin(rows, fold)]
+        trains = torch.ones(self.n_learning, dtype=torch.bool)
+        trains[fold[fold < self.n_learning]] = False
+        return trains.nonzero()[:, 0]
 
     def starting_at(self, number: int) -> "Folds":
         """The same folds in turn from this one, so that each network can hold out another."""
@@ -96,6 +116,11 @@ def _take(field: Tensor, rows: Tensor | slice) -> Tensor:
     if isinstance(rows, slice) or rows.dtype == torch.bool:
         return field[rows]
     return field.index_select(0, rows)  # the same, but quicker
+
+
+def random_rows(n_rows: int, size: int) -> Tensor:
+    """At most `size` row numbers, in random order. They are the same each time."""
+    return torch.randperm(n_rows, generator=torch.Generator().manual_seed(0))[:size].clone()
 
 
 def chunks(n_rows: int, size: int) -> Iterator[slice]:

@@ -10,8 +10,8 @@ from . import constants
 from .constants import GROUP_VARIANCES, HINGES, N_LEADING, N_PAIRED, PAIR_LIMIT
 from .evidence import Posterior, Prior, maximise
 from .knots import N_INTERVALS, crude_rates, early_shapes, event_knots, time_shapes
-from .poisson import Chunk, Poisson
-from .records import HeadRows, chunks
+from .poisson import Chunks, Poisson
+from .records import HeadRows, random_rows
 
 #: The groups of weights that share a penalty. Each input belongs to one of the first four.
 VALUE, EMBEDDING, MASK, STEP, CURVE, PRODUCT, SEVERITY, TREND, EARLY = range(9)
@@ -144,25 +144,35 @@ class Regression(nn.Module):
     ) -> tuple[Tensor, float]:
         """Fit to centred inputs. Return each one's importance, and the degrees of freedom used."""
         rates, n_inputs = crude_rates(t, died, knots), z.shape[1]
-        rows = [Chunk.of(z[i], t[i], died[i], knots, rates) for i in chunks(len(z), 2048)]
+        rows, is_large = Chunks(z, t, died, knots, rates), len(z) > constants.MANY_ROWS
 
         # A linear fit, with proportional hazards, chooses the terms.
-        linear = Poisson(rows, lambda part: [part], self.shapes()[:1])
-        prior = Prior(input_groups, torch.arange(n_inputs), PRIOR_VARIANCES)
-        fitted = maximise(linear, prior, torch.zeros(n_inputs + N_INTERVALS).double())
-        beta, baseline = fitted.weights.float().split([n_inputs, N_INTERVALS])
+        start = torch.zeros(n_inputs + N_INTERVALS).double()
+        if is_large:
+            some = rows.take(random_rows(len(z), constants.SAMPLED_ROWS))
+            start = self._fit_linear(some, input_groups, start)
+            del some
+        fitted = self._fit_linear(rows, input_groups, start)
+        beta, baseline = fitted.float().split([n_inputs, N_INTERVALS])
         importance = beta.abs() * z.std(0)
         risk_score = beta / (z @ beta).std().clamp(min=0.1)  # the weights that give it an SD of 1
         self._choose_terms(importance * (input_groups != STEP), risk_score, int(died.sum()))
         design = self._design(z, input_groups, self._choose_early(rows, beta, baseline))
 
         # The full fit starts from the linear one.
-        full = Poisson(rows, lambda part: self._blocks(part, design), self.shapes())
+        sample = rows.telling_sample(beta, baseline, constants.SAMPLED_ROWS) if is_large else None
+        full = Poisson(rows, lambda part: self._blocks(part, design), self.shapes(), sample)
         prior = self._prior(design, input_groups)
         start = torch.cat([beta, torch.zeros(len(prior.groups) - n_inputs), baseline]).double()
         self._store(maximise(full, prior, start), design)
         self.baseline += rates.log()
         return importance, prior.n_determined
+
+    def _fit_linear(self, rows: Chunks, input_groups: Tensor, start: Tensor) -> Tensor:
+        """The weight of each input, and then the baseline's."""
+        linear = Poisson(rows, lambda part: [part], self.shapes()[:1])
+        prior = Prior(input_groups, torch.arange(len(input_groups)), PRIOR_VARIANCES)
+        return maximise(linear, prior, start).weights
 
     def _choose_terms(self, importance: Tensor, risk_score: Tensor, n_events: int) -> None:
         """Set `leading`, and pair the risk score and as many of those as the events allow."""
@@ -172,19 +182,21 @@ class Regression(nn.Module):
         n_paired = min(N_PAIRED, n_events // constants.EVENTS_PER_PAIRED, candidates.shape[1])
         self.paired[:, :n_paired] = candidates[:, :n_paired]
 
-    def _choose_early(self, rows: list[Chunk], beta: Tensor, baseline: Tensor) -> Tensor:
+    def _choose_early(self, rows: Chunks, beta: Tensor, baseline: Tensor) -> Tensor:
         """Set `fade` to the shape that some input most needs, and return the inputs that need it.
 
         This is a score test of each input under each shape, as in a test of proportional hazards.
         """
         # For each input and interval: the score, and two sums over the events that are expected.
         score, total, total_square = torch.zeros(3, len(beta), N_INTERVALS)
+        n_events = torch.zeros(N_INTERVALS)
         for z, crude, events in rows:
+            n_events += events.sum(0)
             expected = crude * (baseline + (z @ beta)[:, None]).clamp(max=30).exp()
             score += z.T @ (events - expected)
             total += z.T @ expected
             total_square += z.square().T @ expected
-        n_events = sum(chunk.events.sum(0) for chunk in rows) + 1e-6
+        n_events += 1e-6
         information, shapes = (total_square - total**2 / n_events).clamp(min=0), early_shapes()
         # The part of each shape that the input's constant effect does not already cover.
         covered = (information @ shapes.T) ** 2 / (information.sum(1, keepdim=True) + 1e-6)
@@ -265,6 +277,12 @@ def consecutive(*sizes: int) -> tuple[Tensor, ...]:
 
 def two_valued(z: Tensor) -> Tensor:
     """Which inputs take only two values, and so cannot curve."""
-    low, high = z.aminmax(dim=0)
-    each = [((part == low) | (part == high)).all(0) for part in z.split(4096)]
-    return torch.stack(each).all(0)
+    could_be = torch.arange(z.shape[1])
+    low, high = z[0].clone(), z[0].clone()
+    for part in z.split(4096):  # the first rules out most inputs, which are then read no more
+        part = part.index_select(1, could_be)
+        seen = torch.cat([part, low[None], high[None]])
+        low, high = seen.amin(0), seen.amax(0)
+        still = ((seen == low) | (seen == high)).all(0)
+        could_be, low, high = could_be[still], low[still], high[still]
+    return torch.isin(torch.arange(z.shape[1]), could_be)

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import torch
 from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
+from torch.optim.adam import adam
 from tqdm import tqdm
 
 from .heads import Head
@@ -91,6 +92,40 @@ def initialise(build: Callable[[], Module], seed: int) -> Module:
         return build()
 
 
+class Adam:
+    """The steps of `torch.optim.Adam`, a class that spends over a second importing a compiler."""
+
+    def __init__(self, network: nn.Module, learning_rate: float) -> None:
+        self.learning_rate = learning_rate
+        self.weights: list[Tensor] = [each for each in network.parameters() if each.requires_grad]
+        self.means = [torch.zeros_like(each) for each in self.weights]  # of recent gradients
+        self.squares = [torch.zeros_like(each) for each in self.weights]
+        self.n_steps = [each.new_zeros((), dtype=torch.float32) for each in self.weights]
+
+    def step(self, loss: Tensor) -> None:
+        """Move the weights on which the loss depends."""
+        gradients = torch.autograd.grad(loss, self.weights, allow_unused=True)
+        used = [k for k, gradient in enumerate(gradients) if gradient is not None]
+        with torch.no_grad():
+            adam(
+                [self.weights[k] for k in used],
+                # The fused step reads a gradient in the order in which its weight lies in memory.
+                [torch.empty_like(self.weights[k]).copy_(gradients[k]) for k in used],
+                [self.means[k] for k in used],
+                [self.squares[k] for k in used],
+                [],
+                [self.n_steps[k] for k in used],
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=self.learning_rate,
+                weight_decay=0.0,
+                eps=1e-8,
+                maximize=False,
+            )
+
+
 @dataclass
 class Trainer:
     """Trains one network. `history` gains the loss and the validation likelihood of each round."""
@@ -117,7 +152,7 @@ class Trainer:
         average = network.to(self.device).eval()
         live = copy.deepcopy(network).train()
         pairs = list(zip(average.parameters(), live.parameters(), strict=True))
-        optimiser = torch.optim.Adam(live.parameters(), recipe.learning_rate, fused=True)
+        optimiser = Adam(live, recipe.learning_rate)
         batches = _batches(training, recipe.batch_size, generator)
         best, best_weights, waited, step = math.inf, None, 0, 0
         for number in range(1, recipe.max_rounds + 1):
@@ -125,9 +160,7 @@ class Trainer:
             for _ in range(recipe.steps_per_round):
                 loss = live.loss(rows.take(next(batches)).to(self.device), generator).mean()
                 loss = loss + live.head.penalty(n_events) / len(training)
-                optimiser.zero_grad()
-                loss.backward()
-                optimiser.step()
+                optimiser.step(loss)
                 step += 1
                 with torch.no_grad():
                     total += loss

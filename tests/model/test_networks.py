@@ -30,7 +30,7 @@ def test_the_exact_encoder_is_normal_conditioning():
     assert_close(posterior.mean[0], mean + gain @ (x[0] - p_x)[seen])
     assert_close(posterior.covariance[0], prior - gain @ w @ prior)
     expected = multivariate_normal(p_x[seen], covariance).logpdf(x[0, seen])
-    assert float(posterior.log_evidence) == pytest.approx(expected)
+    assert float(posterior.log_evidence()) == pytest.approx(expected)
 
 
 def test_densities_and_divergences_are_pytorchs():

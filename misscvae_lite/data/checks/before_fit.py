@@ -21,6 +21,13 @@ def check_training(X: pd.DataFrame, y: pd.DataFrame, meaning: Meaning) -> pd.Dat
     """Return the predictors, cleaned and typed, or stop on anything that would give false risks."""
     names = meaning.duration, meaning.event
     duration, event = read_outcome(y["duration"], y["event"], names, meaning.time_unit)
+    return check_with_outcomes(X, duration, event, meaning)
+
+
+def check_with_outcomes(
+    X: pd.DataFrame, duration: NDArray[np.float64], event: NDArray[np.int64], meaning: Meaning
+) -> pd.DataFrame:
+    """The same, for outcomes that `read_outcome` has given."""
     _check_outcomes(duration, event, meaning)
     X = meaning.clean(X)
     vouched = [find_column(name, X.columns, "The predictors") for name in meaning.known_at_start]

@@ -10,6 +10,7 @@ USUAL_CODES = np.array(
     + [nines - less for nines in _NINES for less in (0, 1, 2)]
     + [-number for number in (*range(1, 10), *_NINES, 77, 88, 98, 888, 998, 9.9, 99.9, 999.9)]
 )
+_CODES = np.unique(USUAL_CODES)  # in order
 PILE = 5  # rows
 LONGEST_SCALE = 25  # levels
 SMALL_CODE = 100  # one below this may be an ordinary value
@@ -27,17 +28,20 @@ def piled_codes(values: NDArray[np.float64]) -> dict[float, int]:
     """
     if len(values) <= PILE:
         return {}
-    is_code = np.isin(values, USUAL_CODES)
-    codes, counts = np.unique(values[is_code], return_counts=True)
-    others, piles = values[~is_code], {}
+    ordered = np.sort(values)
+    n_each = ordered.searchsorted(_CODES, "right") - ordered.searchsorted(_CODES, "left")
+    if n_each.max() < PILE:
+        return {}
+    codes, counts = _CODES[n_each > 0], n_each[n_each > 0]
+    others, piles = ordered[~np.isin(ordered, codes)], {}
     for code, count in zip(codes[counts >= PILE], counts[counts >= PILE], strict=True):
+        if not len(others) or (abs(code) < SMALL_CODE and others[0] < code < others[-1]):
+            continue  # a small number among the others is one of them
         width = max(NEAR_SHARE * abs(code), NEAR_UNITS if code % 1 == 0 else 0)
         near = np.abs(others - code) <= width
         few_negative = code < 0 and (codes < 0).sum() <= FEW_NEGATIVE_CODES
         if few_negative and len(np.unique(others)) > MANY_VALUES:
             near &= others < 0  # a quantity that is otherwise never negative
-        if not len(others) or (abs(code) < SMALL_CODE and others.min() < code < others.max()):
-            continue  # a small number among the others is one of them
         if count > PILE_RATIO * near.sum() and not _continues_a_scale(code, values):
             piles[float(code)] = int(count)
     return piles

@@ -7,6 +7,8 @@ who are only sicker or older than those in training are neither.
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +29,7 @@ from misscvae_lite.data.checks.headings import refuse_misspelling
 from misscvae_lite.data.checks.missing_codes import USUAL_CODES
 from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.kinds import as_numbers
-from misscvae_lite.data.labels import NO, match_labels, tidied
+from misscvae_lite.data.labels import NO, Cells, as_categorical, match_labels
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.profile import Profile, Summary
@@ -52,12 +54,12 @@ CODES = USUAL_CODES[(USUAL_CODES < 0) | (LIMITS.sure_code <= USUAL_CODES)]
 class Screened:
     """The cleaned predictors, what was remarked on with the rows it concerns, and who is out."""
 
-    columns: dict[str, NDArray]  # floats or labels, with NaN where missing
+    columns: dict[str, Cells]  # floats or categoricals, with NaN where missing
     remarks: dict[tuple[str, str], NDArray[np.bool_]]  # by column, and what is said of it
     exclusions: NDArray[np.object_]
     unknown: dict[str, NDArray[np.bool_]]  # the blanks that do not mean "not recorded"
 
-    @property
+    @cached_property
     def eligible(self) -> NDArray[np.bool_]:
         return self.exclusions == ""
 
@@ -78,15 +80,24 @@ class Screened:
         notes, odd = self.exclusions.copy(), np.full(len(self.exclusions), "", dtype=object)
         for (name, what), rows in self.remarks.items():
             if what == ODD_BLANK:  # a row may have twenty, so they share a sentence
-                odd[rows] += f", {name!r}"
+                odd[rows] = _extended(odd[rows], f", {name!r}")
             else:
-                notes[rows] += f"Column {name!r} {what}. "
-        for row in np.flatnonzero(odd):
-            notes[row] += f"{ODD_BLANKS}{odd[row][1:]}. "
+                notes[rows] = _extended(notes[rows], f"Column {name!r} {what}. ")
+        if len(with_odd := np.flatnonzero(odd)):
+            pairs = list(zip(notes[with_odd], odd[with_odd], strict=True))
+            joined = {(note, own): f"{note}{ODD_BLANKS}{own[1:]}. " for note, own in set(pairs)}
+            notes[with_odd] = np.array([joined[pair] for pair in pairs], dtype=object)
         if self.unknown.keys() == self.columns.keys():
             is_empty = np.logical_and.reduce([*self.unknown.values(), self.eligible])
-            notes[is_empty] += NOTHING_KNOWN
-        return [note.rstrip() for note in notes]
+            notes[is_empty] = _extended(notes[is_empty], NOTHING_KNOWN)
+        stripped = {note: note.rstrip() for note in set(notes)}
+        return [stripped[note] for note in notes]
+
+
+def _extended(notes: NDArray[np.object_], text: str) -> NDArray[np.object_]:
+    """Add text to each note. Rows with the same note share one string, since there may be many."""
+    positions, distinct = pd.factorize(notes)
+    return np.array([note + text for note in distinct], dtype=object)[positions]
 
 
 def screen(
@@ -110,7 +121,7 @@ def screen(
         refuse_misspelling(X.columns, profile, meaning, named)
     exclusions = meaning.exclusions(X, trusted)
     eligible = exclusions == ""
-    columns: dict[str, np.ndarray] = {}
+    columns: dict[str, Any] = {}
     unknown: dict[str, NDArray[np.bool_]] = {}
     remarks = {
         (name, f"is absent, and the model is only for people with {meaning.whom(name)}"): eligible
@@ -119,9 +130,8 @@ def screen(
     }
     for name, summary in summaries.items():
         given = meaning.without_codes(X[name]) if name in X else pd.Series(np.nan, X.index)
-        written: NDArray = (
-            as_numbers(given, name) if is_numeric(name, summary, meaning) else tidied(given)
-        )
+        is_number = is_numeric(name, summary, meaning)
+        written: Any = as_numbers(given, name) if is_number else as_categorical(given)
         in_doubt = np.zeros(len(X), dtype=bool)
         if derivation and name in meaning.formulas:
             in_doubt |= name in named and not derivation.can_give(name, X.columns)
@@ -141,7 +151,8 @@ def screen(
             # People whom the model is not for, such as children, may differ in any way.
             checked = eligible | _in_another_unit_of_age(name, written, meaning)
             unit = meaning.units.get(name)
-            refuse_changes(name, written[checked], values[checked], summary, unit)
+            whom = slice(None) if checked.all() else checked
+            refuse_changes(name, written[whom], values[whom], summary, unit)
             for what, rows in _odd_rows(written, values, summary, blanks is None).items():
                 if (rows := rows & eligible).any():
                     remarks[name, what] = rows
@@ -177,7 +188,7 @@ def _refuse_absent(
 
 
 def _odd_blanks(
-    columns: dict[str, NDArray],
+    columns: dict[str, Cells],
     declared: dict[str, NDArray[np.bool_]],
     blanks: Blanks,
     derivation: Derivation | None,
