@@ -49,7 +49,8 @@ N_PAIRED = 11  # the risk score and the ten strongest inputs may act in pairs,
 EVENTS_PER_PAIRED = 100  # but only one of them for every so many events,
 PAIR_LIMIT = 3  # and as if no further from its mean than so many standard deviations
 MANY_ROWS = 60_000  # in a larger cohort, samples give Newton's method its start and its curvature
-SAMPLED_ROWS = 40_000  # for those; with fewer, it needs more steps, each of which reads everyone
+WARM_START_ONE_IN, WARM_START_EVENTS = 20, 500  # the start's sample, and the events that it needs
+CURVATURE_ROWS = 40_000  # with fewer, there are more steps, each of which reads everyone
 CLEARLY_EARLY = 16  # the chi-squared for an early effect: chance gives it to one input in 2,000
 
 # Step 4, the networks. From the tuning runs, where dropout and wider layers did not help.

@@ -128,6 +128,7 @@ class MissCVAE(LatentModel):
                 # Any other head takes the place of steps 3 and 4.
                 for network, own_folds, trainer in self._new_networks(folds, seed):
                     fit_network(network, rows, own_folds, trainer)
+            del rows  # the largest thing in memory
 
             self.factors_.to(self.device).double()  # prediction is in double precision
             self.adaptation_ = None

@@ -46,16 +46,20 @@ class Hazards(nn.Module):
 
     def terms(self, z: Tensor) -> Tensor:
         """Shape (rows, terms)."""
-        inputs = (z - self.centre).T.contiguous()  # whole terms are picked far faster as rows
-        sources = torch.cat([inputs, self.sums.T @ inputs]).index_select(0, self.sources)
+        sizes = [z.shape[1], len(self.sources), self.pairs.shape[1]]
+        terms = z.new_empty(sum(sizes), len(z))  # whole terms are picked far faster as rows
+        inputs, basis, products = terms.split(sizes)
+        inputs.copy_((z - self.centre).T)
+        torch.index_select(torch.cat([inputs, self.sums.T @ inputs]), 0, self.sources, out=basis)
         knot, low, high = self.limits[..., None]
-        basis = sources.sub_(knot).clamp_(low, high).pow_(int(self.power))
-        first, second = (basis.index_select(0, each) for each in self.pairs)
-        return torch.cat([inputs, basis, first * second]).T
+        basis.sub_(knot).clamp_min_(low).clamp_max_(high).pow_(int(self.power))
+        torch.mul(*(basis.index_select(0, each) for each in self.pairs), out=products)
+        return terms.T
 
     def relative(self, terms: Tensor) -> Tensor:
         """What the terms add to the log hazard, shape (rows, causes, intervals)."""
-        added = (self.effects @ terms.T).permute(2, 0, 1) @ self.shapes
+        sums = (self.effects.flatten(0, 1) @ terms.T).unflatten(0, self.effects.shape[:2])
+        added = sums.permute(2, 0, 1) @ self.shapes
         return added - (added.mean(2) - self.ceiling).relu()[..., None]
 
     def log_hazard(self, z: Tensor) -> Tensor:

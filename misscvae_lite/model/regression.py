@@ -1,5 +1,7 @@
 """Step 3 of the default: one cause's log hazard, from inputs, their curves, products and trends."""
 
+import copy
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -7,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from . import constants
-from .constants import GROUP_VARIANCES, HINGES, N_LEADING, N_PAIRED, PAIR_LIMIT
+from .constants import CURVATURE_ROWS, GROUP_VARIANCES, HINGES, MANY_ROWS, N_LEADING, N_PAIRED, PAIR_LIMIT
 from .evidence import Posterior, Prior, maximise
 from .knots import N_INTERVALS, crude_rates, early_shapes, event_knots, time_shapes
 from .poisson import Chunks, Poisson
@@ -108,12 +110,17 @@ class Regression(nn.Module):
 
     def terms(self, z: Tensor) -> Tensor:
         """The inputs, hinges of the leading ones, and products of the paired ones."""
-        inputs = z.T.contiguous()  # whole terms are picked and joined far faster as rows
-        leading = inputs.index_select(0, self.leading)
+        n_inputs, n_hinges = z.shape[1], len(SIDES_AND_KNOTS) * len(self.leading)
+        sizes = [n_inputs, n_hinges, len(FIRST_FACTOR)]
+        terms = z.new_empty(sum(sizes), len(z))  # whole terms are picked far faster as rows
+        inputs, hinges, products = terms.split(sizes)
+        leading = inputs.copy_(z.T).index_select(0, self.leading)
+        for (side, knot), own in zip(SIDES_AND_KNOTS, hinges.split(len(leading)), strict=True):
+            torch.add(z.new_tensor(-knot), leading, alpha=side, out=own).relu_()
         paired = (self.paired.T @ inputs).clamp_(-PAIR_LIMIT, PAIR_LIMIT)
-        hinges = [(side * leading - knot).relu_() for side, knot in SIDES_AND_KNOTS]
-        products = [paired[k] * paired[k:] for k in range(N_PAIRED)]  # as in FIRST_FACTOR
-        return torch.cat([inputs, *hinges, *products]).T
+        torch.index_select(paired, 0, FIRST_FACTOR, out=products)
+        products *= paired.index_select(0, SECOND_FACTOR)
+        return terms.T
 
     def hinge_inputs(self) -> Tensor:
         """The input of each hinge, in the order of `terms`."""
@@ -144,35 +151,29 @@ class Regression(nn.Module):
     ) -> tuple[Tensor, float]:
         """Fit to centred inputs. Return each one's importance, and the degrees of freedom used."""
         rates, n_inputs = crude_rates(t, died, knots), z.shape[1]
-        rows, is_large = Chunks(z, t, died, knots, rates), len(z) > constants.MANY_ROWS
+        rows = Chunks(z, t, died, knots, rates)
 
         # A linear fit, with proportional hazards, chooses the terms.
-        start = torch.zeros(n_inputs + N_INTERVALS).double()
-        if is_large:
-            some = rows.take(random_rows(len(z), constants.SAMPLED_ROWS))
-            start = self._fit_linear(some, input_groups, start)
-            del some
-        fitted = self._fit_linear(rows, input_groups, start)
-        beta, baseline = fitted.float().split([n_inputs, N_INTERVALS])
-        importance = beta.abs() * z.std(0)
+        linear = Poisson(rows, lambda part: [part], self.shapes()[:1])
+        prior = Prior(input_groups, torch.arange(n_inputs), PRIOR_VARIANCES)
+        start = _warm_start(linear, rows, prior, torch.zeros(n_inputs + N_INTERVALS).double())
+        fitted = maximise(linear, prior, start)
+        beta, baseline = fitted.weights.float().split([n_inputs, N_INTERVALS])
+        importance = beta.abs() * _spreads(z)
         risk_score = beta / (z @ beta).std().clamp(min=0.1)  # the weights that give it an SD of 1
         self._choose_terms(importance * (input_groups != STEP), risk_score, int(died.sum()))
         design = self._design(z, input_groups, self._choose_early(rows, beta, baseline))
 
         # The full fit starts from the linear one.
-        sample = rows.telling_sample(beta, baseline, constants.SAMPLED_ROWS) if is_large else None
-        full = Poisson(rows, lambda part: self._blocks(part, design), self.shapes(), sample)
+        full = Poisson(rows, lambda part: self._blocks(part, design), self.shapes())
         prior = self._prior(design, input_groups)
         start = torch.cat([beta, torch.zeros(len(prior.groups) - n_inputs), baseline]).double()
+        start = _warm_start(full, rows, prior, start)
+        if len(z) > MANY_ROWS:
+            full = replace(full, sample=rows.telling_sample(beta, baseline, CURVATURE_ROWS))
         self._store(maximise(full, prior, start), design)
         self.baseline += rates.log()
         return importance, prior.n_determined
-
-    def _fit_linear(self, rows: Chunks, input_groups: Tensor, start: Tensor) -> Tensor:
-        """The weight of each input, and then the baseline's."""
-        linear = Poisson(rows, lambda part: [part], self.shapes()[:1])
-        prior = Prior(input_groups, torch.arange(len(input_groups)), PRIOR_VARIANCES)
-        return maximise(linear, prior, start).weights
 
     def _choose_terms(self, importance: Tensor, risk_score: Tensor, n_events: int) -> None:
         """Set `leading`, and pair the risk score and as many of those as the events allow."""
@@ -231,7 +232,9 @@ class Regression(nn.Module):
     def _blocks(self, z: Tensor, design: Design) -> list[Tensor]:
         """The design matrix, in a block for each of `shapes`: constant, trending and early."""
         terms = self.terms(z).T  # which begin with the inputs
-        constant = torch.cat([terms.index_select(0, design.used), design.severity.T @ terms])
+        constant = terms.new_empty(len(design.used) + len(HINGES), len(z))
+        torch.index_select(terms, 0, design.used, out=constant[: len(design.used)])
+        constant[len(design.used) :] = design.severity.T @ terms
         return [constant.T, terms.index_select(0, self.leading).T, terms[design.early].T]
 
     def _prior(self, design: Design, input_groups: Tensor) -> Prior:
@@ -270,6 +273,22 @@ class Regression(nn.Module):
         self.errors = torch.cat(parts, dim=1)[1:]
 
 
+def _warm_start(likelihood: Poisson, rows: Chunks, prior: Prior, start: Tensor) -> Tensor:
+    """Where the steps that read all the `rows` begin. In a large cohort, at a sample's answer."""
+    one_in = constants.WARM_START_ONE_IN
+    if len(rows.z) <= MANY_ROWS or rows.died.sum() < one_in * constants.WARM_START_EVENTS:
+        return start
+    some = rows.take(random_rows(len(rows.z), len(rows.z) // one_in))
+    # What a sample leaves too small to see, everyone may not. So its prior is not kept.
+    return maximise(replace(likelihood, rows=some), copy.deepcopy(prior), start).weights
+
+
+def _spreads(z: Tensor) -> Tensor:
+    """The standard deviation of each centred input. PyTorch's `std` takes five times as long."""
+    squares = torch.stack([part.double().square_().sum(0) for part in z.split(2048)]).sum(0)
+    return (squares / (len(z) - 1)).sqrt().float()
+
+
 def consecutive(*sizes: int) -> tuple[Tensor, ...]:
     """Count from 0 through blocks of these sizes, so that (2, 3) gives [0, 1] and [2, 3, 4]."""
     return torch.arange(sum(sizes)).split(list(sizes))
@@ -283,6 +302,6 @@ def two_valued(z: Tensor) -> Tensor:
         part = part.index_select(1, could_be)
         seen = torch.cat([part, low[None], high[None]])
         low, high = seen.amin(0), seen.amax(0)
-        still = ((seen == low) | (seen == high)).all(0)
+        still = torch.minimum(seen - low, high - seen).amax(0) == 0
         could_be, low, high = could_be[still], low[still], high[still]
     return torch.isin(torch.arange(z.shape[1]), could_be)

@@ -73,25 +73,38 @@ def undo_rounding(duration: NDArray[np.float64], event: NDArray[np.int64]) -> ND
     Someone who left between two visits was last known to be well at the first, and is moved there.
     Both changes keep Kaplan-Meier's estimate at each visit as it was.
     """
-    placed, in_order = duration.copy(), np.sort(duration)
-    rng = np.random.default_rng(0)
+    placed, rng = duration.copy(), np.random.default_rng(0)
     shuffled = rng.permutation(len(duration))
-    for cause in np.unique(event[event > 0]):
-        rows = shuffled[event[shuffled] == cause]
+    by_cause = [shuffled[event[shuffled] == cause] for cause in np.unique(event[event > 0])]
+    del shuffled
+    for rows in by_cause:
         rows = rows[np.argsort(duration[rows], kind="stable")]
-        times, first, visit, counts = np.unique(duration[rows], True, True, True)
-        gap, n_events = np.diff(times, prepend=0)[visit], counts[visit]
-        at_risk = len(duration) - np.searchsorted(in_order, duration[rows]) + 0.5
-        # Even steps would let a knot between two of them tell how many events the visit had.
-        n_before = np.arange(len(rows)) - first[visit] + rng.random(len(rows))
-        way_through = np.log1p(-n_before / at_risk) / np.log1p(-n_events / at_risk)
-        placed[rows] -= (n_events > 1) * gap * (1 - way_through)
+        tied, earlier_by = _within_visits(duration[rows], duration, rng.random(len(rows)))
+        placed[rows[tied]] -= earlier_by
 
     times, counts = np.unique(duration[event > 0], return_counts=True)
-    next_visit = np.searchsorted(times, duration, side="right")
-    between = (event == 0) & np.append(counts > 1, False)[next_visit]
-    placed[between] = np.append(0, times)[next_visit[between]]
+    if (counts > 1).any():
+        censored = np.flatnonzero(event == 0)
+        next_visit = np.searchsorted(times, duration[censored], side="right")
+        between = np.append(counts > 1, False)[next_visit]
+        placed[censored[between]] = np.append(0, times)[next_visit[between]]
     return placed
+
+
+def _within_visits(
+    ordered: NDArray[np.float64], duration: NDArray[np.float64], jitter: NDArray[np.float64]
+) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+    """Which of one cause's sorted event times are shared, and how much earlier each is put."""
+    times, counts = np.unique(ordered, return_counts=True)
+    tied = np.flatnonzero((counts > 1).repeat(counts))
+    visit = np.searchsorted(times, ordered[tied])
+    gap, n_events = np.diff(times, prepend=0)[visit], counts[visit]
+    first = (counts.cumsum() - counts)[visit]  # the place of the visit's first event
+    at_risk = len(duration) - np.searchsorted(np.sort(duration), ordered[tied]) + 0.5
+    # Even steps would let a knot between two of them tell how many events the visit had.
+    n_before = tied - first + jitter[tied]
+    way_through = np.log1p(-n_before / at_risk) / np.log1p(-n_events / at_risk)
+    return tied, gap * (1 - way_through)
 
 
 def check_times(times: ArrayLike, max_time: float, unit: str | None = None) -> NDArray[np.float64]:
