@@ -110,7 +110,7 @@ def as_numbers(column: Values, name: str) -> NDArray[np.float64]:
             f"Column {name!r} must hold numbers. Complex data not supported, nor dates."
         )
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        numbers = np.asarray(column, dtype=float)
+        numbers = np.asarray(column.to_numpy() if isinstance(column, pd.Series) else column, float)
     else:
         cells = pd.Series(column).astype(object)
         numbers = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan)

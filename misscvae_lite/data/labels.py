@@ -5,6 +5,8 @@ import unicodedata
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,7 +24,12 @@ def spelled(level: object) -> str:
 
 def _tidy(value: object) -> str:
     """Write a value as text without what can never matter: padding, and a whole number's `.0`."""
-    text = " ".join(unicodedata.normalize("NFC", str(value)).split())
+    return _tidy_text(str(value))
+
+
+@lru_cache(maxsize=1024)
+def _tidy_text(text: str) -> str:
+    text = " ".join(unicodedata.normalize("NFC", text).split())
     text = re.sub(r"^(-?\d+),(\d\d?)$", r"\1.\2", text)
     text = re.sub(r"^(-?\d+)\.0+$", r"\1", text)
     return {"true": "1", "false": "0"}.get(text.lower(), text)
@@ -30,7 +37,16 @@ def _tidy(value: object) -> str:
 
 def _distinct_labels(column: Values) -> tuple[NDArray[np.integer], list[str]]:
     """Each row's place among the column's different values, or -1 if missing, and their text."""
-    positions, distinct = pd.factorize(column)
+    cells = column.array if isinstance(column, pd.Series) else column
+    distinct: Any
+    if isinstance(cells, pd.Categorical):
+        codes, levels = cells.codes, cells.categories
+        in_use = np.flatnonzero(np.bincount(codes[codes >= 0]))
+        place = np.full(len(levels) + 1, -1, dtype=codes.dtype)  # a blank's code is -1
+        place[in_use] = np.arange(len(in_use))
+        positions, distinct = place[codes], levels[in_use]
+    else:
+        positions, distinct = pd.factorize(column)
     if distinct.dtype.kind == "f":
         distinct = distinct + 0.0  # rounding may leave -0.0, which is 0
     return positions, [_tidy(value) for value in distinct]

@@ -40,7 +40,8 @@ def read_outcome(
 
 def refuse_placeholders(duration: pd.Series, unit: str | None) -> None:
     """Stop on a duration that nobody was followed for: a code such as 9999, or an open end date."""
-    times = np.unique(duration[duration > 0])
+    times = np.unique(duration.to_numpy())
+    times = times[times > 0]
     years = times * DAYS[unit] / DAYS["years"] if unit else np.zeros(len(times))
     leap = times / np.r_[times[:1], times[:-1]]  # from each duration to the next
     well_founded = np.arange(len(times)) >= 10  # among fewer durations, any leap may be chance
@@ -134,7 +135,7 @@ def join_ties(times: NDArray[np.float64]) -> NDArray[np.float64]:
     which Stata uses, is known by a step: many tiny differences, then none for a long way. Both are
     judged against a usual time, and never the longest, so that no odd row can move another.
     """
-    distinct, position = np.unique(times, return_inverse=True)
+    distinct = np.unique(times)
     if len(distinct) < 3:
         return times.copy()
     usual = distinct[int(0.9 * (len(distinct) - 2))] or distinct[1]
@@ -142,7 +143,12 @@ def join_ties(times: NDArray[np.float64]) -> NDArray[np.float64]:
     sizes = np.sort(apart[distinct[1:] <= usual])[4:]
     steps = sizes[:-1][(sizes[:-1] < 2e-5 * usual) & (sizes[1:] > 50 * sizes[:-1])]
     tolerance = steps.max(initial=0) * 2 or 1e-11 * usual
-    tie = np.r_[0, np.cumsum(apart > tolerance)]
-    members = np.bincount(tie)
-    centre = (np.bincount(tie, distinct) / members).round(int(-np.log10(2 * tolerance)))
-    return np.where(members[tie] > 1, centre[tie], distinct)[position]
+    is_close = apart <= tolerance  # each time, to the next
+    in_a_tie = np.append(is_close, False) | np.append(False, is_close)
+    if not in_a_tie.any():
+        return times.copy()
+    tied, begins_a_tie = distinct[in_a_tie], np.append(True, ~is_close)[in_a_tie]
+    tie = begins_a_tie.cumsum() - 1
+    centre = (np.bincount(tie, tied) / np.bincount(tie)).round(int(-np.log10(2 * tolerance)))
+    place = pd.Index(tied).get_indexer(pd.Index(times))
+    return np.where(place < 0, times, centre[tie][place])

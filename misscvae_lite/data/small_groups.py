@@ -41,7 +41,7 @@ def pool_column(column: pd.Series, threshold: int) -> pd.Series:
 
 
 def _n_recorded(column: pd.Series) -> int:
-    return len(column) - np.count_nonzero(pd.isna(column.array))
+    return len(column) - int(np.count_nonzero(pd.isna(column.array)))
 
 
 def pool_events(event: NDArray[np.int64], threshold: int) -> NDArray[np.int64]:
@@ -59,8 +59,7 @@ def is_scale(numbers: pd.Series, threshold: int) -> bool:
 
 def _tally_of_scale(numbers: pd.Series, threshold: int) -> Tally | None:
     """Count the values of a scale. Its first rows tell most measurements, which get no count."""
-    first = pd.unique(numbers.array[:1000])
-    if pd.notna(first).sum() > FEW_VALUES:
+    if len(Tally.of(numbers.iloc[:1000]).values) > FEW_VALUES:
         return None
     tally = Tally.of(numbers)
     return tally if counts_a_scale(tally, threshold) else None

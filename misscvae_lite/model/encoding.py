@@ -102,7 +102,7 @@ class Column:
             places[places < 0] = np.nan  # in a column of 1 or blank, a 0 means what a blank did
         return np.append(places, np.float32(np.nan))[labels.codes]  # a blank's code is -1
 
-    def entries(self, read: NDArray[np.floating]) -> NDArray[np.float64]:
+    def entries(self, read: NDArray) -> NDArray[np.float64]:
         """The standardised values, (rows, entries), of rows that were `read` and are not blank."""
         if self.kind in ("number", "flag"):
             return self.standardised(read)
@@ -209,8 +209,10 @@ class Unencoded:
         m = np.empty((chosen.n_rows, columns.n_masks), dtype=bool)
         for part in chunks(chosen.n_rows, 8192):
             x[part], observed[part], m[part] = chosen.part(part)._encoded()
-        outcomes = chosen.t.contiguous(), chosen.event.contiguous()
-        return Records(*map(torch.from_numpy, (x, observed, m)), *outcomes)
+        t, event = chosen.t.contiguous(), chosen.event.contiguous()
+        return Records(
+            torch.from_numpy(x), torch.from_numpy(observed), torch.from_numpy(m), t, event
+        )
 
     def _encoded(self) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_]]:
         """`x`, `observed` and `m`. They are filled in on their side, which is far quicker."""

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
+from scipy.linalg.lapack import dtrtri
 from torch import Tensor
 
 from .constants import BASELINE_VARIANCE, N_DRAWS, TAILS, WIDE_START
@@ -95,10 +96,10 @@ def maximise(
         for _ in range(N_UPDATES):  # these are cheap, since they do not read the rows
             precision[:n] = 1 / prior.variances()
             cholesky_factor = torch.linalg.cholesky(curvature + precision.diag())
-            covariance = torch.cholesky_inverse(cholesky_factor)
+            root = torch.from_numpy(dtrtri(cholesky_factor.numpy(), lower=True)[0])
             slope = gradient - precision * weights
-            step = covariance @ slope
-            prior.update((weights + step)[:n], covariance.diag()[:n])
+            step = root.T @ (root @ slope)  # the weights' covariance is root.T @ root
+            prior.update((weights + step)[:n], root.square().sum(0)[:n])
         gain = slope @ step / 2  # what is left to gain, in units of log-likelihood
         if gain < 1:
             return Posterior(weights + step, cholesky_factor)

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -57,7 +59,7 @@ class FactorVAE(nn.Module):
         from_values = torch.tensordot(weight, w[:, :, None] * w[:, None, :], dims=1)
         precision = (-prior_log_variance).exp().diag_embed() + from_values
         gradient = (weight * residual) @ w
-        covariance = precision.inverse()
+        covariance = _inverses(precision)
         shift = (covariance * gradient[:, None]).sum(2)
 
         def log_evidence() -> Tensor:
@@ -69,6 +71,20 @@ class FactorVAE(nn.Module):
             )
 
         return Posterior(prior_mean + shift, covariance, log_evidence)
+
+
+def _inverses(matrices: Tensor) -> Tensor:
+    """Invert each different matrix once. Rows with the same tests have the same precision."""
+    if matrices.requires_grad:  # each row then needs a gradient of its own
+        return matrices.inverse()
+    entries = matrices.flatten(1).cpu().numpy()
+    # No two different matrices have the same weighted sum, in double precision.
+    sums = np.einsum("re,e->r", entries, np.sin(1 + np.arange(entries.shape[1])), dtype=float)
+    kinds, distinct = pd.factorize(sums, use_na_sentinel=False)
+    one_of_each = np.empty(len(distinct), dtype=np.intp)
+    one_of_each[kinds] = np.arange(len(kinds))
+    by_columns = matrices[one_of_each].inverse().mT  # which is how they lie in memory
+    return by_columns.index_select(0, torch.from_numpy(kinds).to(matrices.device)).mT
 
 
 class FactorModel(nn.Module):

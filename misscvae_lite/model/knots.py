@@ -20,10 +20,10 @@ CLEAR_JUMP, JUMP_PER_EVENT = 7.0, 0.03
 
 def event_knots(t: Tensor, event: Tensor) -> Tensor:
     """Knots at quantiles of the event times. With few events, some intervals get no width."""
-    event_times = t[event > 0].sort().values
+    event_times = torch.from_numpy(np.sort(t[event > 0].numpy()))
     n_used = min(N_INTERVALS, max(3, 1 + len(event_times) // 15))
     level = (torch.arange(1, N_INTERVALS) * n_used // N_INTERVALS) / n_used
-    distinct = event_times.unique()
+    distinct = event_times.unique_consecutive()
     last_gap = distinct.diff(prepend=-distinct[:1])[-1:].clamp(min=1e-4)
     following = torch.cat([distinct[1:], distinct[-1:] + last_gap])
     midpoints = (distinct + following) / 2  # so that a knot never splits a tie
@@ -41,10 +41,11 @@ def _moved_to_jumps(knots: Tensor, t: Tensor, event_times: Tensor, places: Tenso
     Deaths after surgery may all but stop within a month. An interval that ran on past that point
     would smear its early deaths over the years that follow.
     """
-    ends = np.sort(t.numpy().astype(float))
+    ends = np.sort(t.numpy())
     points = np.unique(np.concatenate([knots, places.clamp(max=1)]))
-    n_ended = np.searchsorted(ends, points)
-    exposure = np.append(0, ends.cumsum())[n_ended] + points * (len(ends) - n_ended)
+    n_ended, ended = np.searchsorted(ends, points), np.zeros(len(ends) + 1)
+    ends.cumsum(dtype=float, out=ended[1:])  # the time at risk of the first so many to end
+    exposure = ended[n_ended] + points * (len(ends) - n_ended)
     events = np.searchsorted(event_times.numpy(), points, side="right")
 
     def fit(start: Any, end: Any) -> NDArray[np.float64]:

@@ -9,7 +9,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from . import constants
-from .constants import CURVATURE_ROWS, GROUP_VARIANCES, HINGES, MANY_ROWS, N_LEADING, N_PAIRED, PAIR_LIMIT
+from .constants import (
+    CURVATURE_ROWS,
+    GROUP_VARIANCES,
+    HINGES,
+    MANY_ROWS,
+    N_LEADING,
+    N_PAIRED,
+    PAIR_LIMIT,
+)
 from .evidence import Posterior, Prior, maximise
 from .knots import N_INTERVALS, crude_rates, early_shapes, event_knots, time_shapes
 from .poisson import Chunks, Poisson

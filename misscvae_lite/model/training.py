@@ -148,7 +148,7 @@ class Trainer:
         recipe, generator = self.recipe(len(training)), torch.Generator().manual_seed(self.seed)
         recipe = recipe.side_by_side() if side_by_side else recipe
         network.head.prepare(rows.t[training], rows.event[training])
-        n_events = int((rows.event[training] > 0).sum())
+        n_events = int((rows.event > 0)[training].sum())
         average = network.to(self.device).eval()
         live = copy.deepcopy(network).train()
         pairs = list(zip(average.parameters(), live.parameters(), strict=True))
@@ -207,8 +207,9 @@ def fit_network(
 
 def _batches(rows: Tensor, size: int, generator: torch.Generator) -> Iterator[Tensor]:
     while True:
-        shuffled = rows[torch.randperm(len(rows), generator=generator)]
-        yield from shuffled.tensor_split(math.ceil(len(rows) / size))
+        shuffled = torch.randperm(len(rows), generator=generator)
+        for places in shuffled.tensor_split(math.ceil(len(rows) / size)):
+            yield rows.index_select(0, places)
 
 
 @cache

@@ -239,10 +239,10 @@ def _other_scale(
         if unusual >= max(LIMITS.few, len(written) / one_in) or (tenfold and shrunk):
             return float(np.median(written))
     # Part of a column in another unit stands apart, where a sicker tail thins out gradually.
-    for tail in (values < summary.low, values > summary.high):
-        apart = values[tail & far(values, summary)]
+    for tail in (values[values < summary.low], values[values > summary.high]):
+        apart = tail[far(tail, summary)] if len(tail) else tail
         if (
-            len(apart) >= max(PILE, LIMITS.part * len(values), LIMITS.apart * tail.sum())
+            len(apart) >= max(PILE, LIMITS.part * len(values), LIMITS.apart * len(tail))
             and factor(apart) >= least
             and not may_be_the_sickest(apart)
         ):

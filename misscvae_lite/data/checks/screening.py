@@ -235,7 +235,9 @@ def _odd_rows(
         if summary.size is not None and (is_far := far(values, summary)).any():
             is_code = is_far & np.isin(values, CODES) & ~np.isin(values, summary.piles)
             is_extreme = extreme(values, summary)
-        beyond = outside(values, summary) & ~np.isin(values, summary.piles) & ~is_code
+        beyond = outside(values, summary) & ~is_code
+        if summary.piles:
+            beyond &= ~np.isin(values, summary.piles)
         odd[EXTREME], odd[OUTSIDE] = beyond & is_extreme, beyond & ~is_extreme
         if summary.scale:
             odd[OFF_SCALE] = _between_steps(values, summary.scale) & ~beyond & ~is_code
