@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from scipy.linalg.lapack import dtrtri
 from torch import Tensor
 
 from .constants import BASELINE_VARIANCE, N_DRAWS, TAILS, WIDE_START
@@ -82,7 +81,10 @@ def standard_draws(size: int, unlike: Tensor) -> Tensor:
 
 
 def maximise(
-    likelihood: Callable[[Tensor, bool], tuple[Tensor, Tensor, Tensor]], prior: Prior, start: Tensor
+    likelihood: Callable[[Tensor, bool], tuple[Tensor, Tensor, Tensor]],
+    prior: Prior,
+    start: Tensor,
+    n_updates: int = N_UPDATES,
 ) -> Posterior:
     """Fit the weights and their prior. Any weights beyond the prior's are the baseline's.
 
@@ -93,13 +95,13 @@ def maximise(
     precision = torch.full_like(start, 1 / BASELINE_VARIANCE)
     weights, (value, gradient, curvature) = start, likelihood(start, True)
     for _ in range(MAX_STEPS):
-        for _ in range(N_UPDATES):  # these are cheap, since they do not read the rows
+        for _ in range(n_updates):  # these are cheap, since they do not read the rows
             precision[:n] = 1 / prior.variances()
             cholesky_factor = torch.linalg.cholesky(curvature + precision.diag())
-            root = torch.from_numpy(dtrtri(cholesky_factor.numpy(), lower=True)[0])
+            covariance = torch.cholesky_inverse(cholesky_factor)
             slope = gradient - precision * weights
-            step = root.T @ (root @ slope)  # the weights' covariance is root.T @ root
-            prior.update((weights + step)[:n], root.square().sum(0)[:n])
+            step = covariance @ slope
+            prior.update((weights + step)[:n], covariance.diag()[:n])
         gain = slope @ step / 2  # what is left to gain, in units of log-likelihood
         if gain < 1:
             return Posterior(weights + step, cholesky_factor)

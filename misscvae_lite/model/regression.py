@@ -18,7 +18,7 @@ from .constants import (
     N_PAIRED,
     PAIR_LIMIT,
 )
-from .evidence import Posterior, Prior, maximise
+from .evidence import N_UPDATES, Posterior, Prior, maximise
 from .knots import N_INTERVALS, crude_rates, early_shapes, event_knots, time_shapes
 from .poisson import Chunks, Poisson
 from .records import HeadRows, random_rows
@@ -164,8 +164,7 @@ class Regression(nn.Module):
         # A linear fit, with proportional hazards, chooses the terms.
         linear = Poisson(rows, lambda part: [part], self.shapes()[:1])
         prior = Prior(input_groups, torch.arange(n_inputs), PRIOR_VARIANCES)
-        start = _warm_start(linear, rows, prior, torch.zeros(n_inputs + N_INTERVALS).double())
-        fitted = maximise(linear, prior, start)
+        fitted = _maximise(linear, rows, prior, torch.zeros(n_inputs + N_INTERVALS).double())
         beta, baseline = fitted.weights.float().split([n_inputs, N_INTERVALS])
         importance = beta.abs() * _spreads(z)
         risk_score = beta / (z @ beta).std().clamp(min=0.1)  # the weights that give it an SD of 1
@@ -176,10 +175,9 @@ class Regression(nn.Module):
         full = Poisson(rows, lambda part: self._blocks(part, design), self.shapes())
         prior = self._prior(design, input_groups)
         start = torch.cat([beta, torch.zeros(len(prior.groups) - n_inputs), baseline]).double()
-        start = _warm_start(full, rows, prior, start)
         if len(z) > MANY_ROWS:
             full = replace(full, sample=rows.telling_sample(beta, baseline, CURVATURE_ROWS))
-        self._store(maximise(full, prior, start), design)
+        self._store(_maximise(full, rows, prior, start), design)
         self.baseline += rates.log()
         return importance, prior.n_determined
 
@@ -281,14 +279,16 @@ class Regression(nn.Module):
         self.errors = torch.cat(parts, dim=1)[1:]
 
 
-def _warm_start(likelihood: Poisson, rows: Chunks, prior: Prior, start: Tensor) -> Tensor:
-    """Where the steps that read all the `rows` begin. In a large cohort, at a sample's answer."""
+def _maximise(likelihood: Poisson, rows: Chunks, prior: Prior, start: Tensor) -> Posterior:
+    """Fit the likelihood of all the `rows`. A large cohort sets out from a sample's answer."""
     one_in = constants.WARM_START_ONE_IN
     if len(rows.z) <= MANY_ROWS or rows.died.sum() < one_in * constants.WARM_START_EVENTS:
-        return start
+        return maximise(likelihood, prior, start)
     some = rows.take(random_rows(len(rows.z), len(rows.z) // one_in))
     # What a sample leaves too small to see, everyone may not. So its prior is not kept.
-    return maximise(replace(likelihood, rows=some), copy.deepcopy(prior), start).weights
+    rough = maximise(replace(likelihood, rows=some, sample=None), copy.deepcopy(prior), start)
+    # Half as many steps remain, and the prior's variances have as far to go as ever.
+    return maximise(likelihood, prior, rough.weights, n_updates=2 * N_UPDATES)
 
 
 def _spreads(z: Tensor) -> Tensor:
