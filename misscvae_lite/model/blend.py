@@ -61,7 +61,8 @@ def fit_blend(
     if n_events >= MIN_EVENTS:  # otherwise the committee's share stays at zero
         committee.scale_inputs(regressions.importance)
         committee.use_early_shape([regression.fade for regression in regressions.by_cause])
-        training, validation = torch.arange(folds.n_learning), rows.held_out.any(1).nonzero()[:, 0]
+        training = torch.arange(folds.n_learning, dtype=torch.int32)
+        validation = rows.held_out.any(1).nonzero()[:, 0].int()
         for_stopping = validation[:: 1 + n_events // ENOUGH_EVENTS]
         trainer.train(SideBySide(committee), rows, training, for_stopping, side_by_side=True)
 

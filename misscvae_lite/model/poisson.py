@@ -56,19 +56,21 @@ class Chunks:
         those. So the few who have a rare flag, a high risk or a long follow-up are all kept.
         """
 
-        def each_chunk() -> Iterator[tuple[Tensor, Tensor]]:
+        def each_chunk() -> Iterator[tuple[slice, Tensor, Tensor]]:
             for part in chunks(len(self.z), 2048):
                 z, at_risk = self.z[part], time_spent(self.t[part], self.knots)
                 ratio = (z @ beta).clamp(max=30).exp()[:, None]
                 expected = ratio * (at_risk @ (self.rates * baseline.exp()))[:, None]
-                yield expected * z.square(), ratio * at_risk
+                yield part, expected * z.square(), ratio * at_risk
 
         of_input, of_interval = torch.zeros(len(beta)), torch.zeros(N_INTERVALS)
-        for by_input, by_interval in each_chunk():
+        for _, by_input, by_interval in each_chunk():
             of_input += by_input.sum(0)
             of_interval += by_interval.sum(0)
         per_input, per_interval = (1 / total.clamp(min=1e-6) for total in (of_input, of_interval))
-        shares = torch.cat([a @ per_input + b @ per_interval for a, b in each_chunk()])
+        shares = torch.empty(len(self.z))
+        for part, by_input, by_interval in each_chunk():
+            shares[part] = by_input @ per_input + by_interval @ per_interval
         chance = (size * shares / shares.sum()).clamp(max=1)
         is_drawn = torch.rand(len(chance), generator=torch.Generator().manual_seed(0)) < chance
         return self.take(is_drawn.nonzero()[:, 0], weight=1 / chance[is_drawn])

@@ -51,12 +51,14 @@ def fit_record_model(
 
 def _means(entries: Entries, records: Source) -> Array:
     """The share of everyone who had each test, and each value's mean in those who had it."""
-    sums = [
-        [field.numpy().sum(0, dtype=float) for field in records.take(part)[:3]]
-        for part in chunks(records.n_rows, 8192)
-    ]
-    totals, counts, tested = (np.sum(each, axis=0) for each in zip(*sums, strict=True))
-    return np.r_[tested[: len(entries.tests)] / records.n_rows, totals / counts.clip(min=1)]
+    totals, counts = np.zeros((2, records.n_values))
+    tested = np.zeros(len(entries.tests))
+    for part in chunks(records.n_rows, 8192):
+        x, observed, m = (field.numpy() for field in records.take(part)[:3])
+        totals += x.sum(0, dtype=float)
+        counts += observed.sum(0, dtype=float)
+        tested += m[:, : len(tested)].sum(0, dtype=float)
+    return np.r_[tested / records.n_rows, totals / counts.clip(min=1)]
 
 
 def _selection(entries: Entries, mean: Array, loadings: Array) -> Array:

@@ -293,7 +293,9 @@ def _maximise(likelihood: Poisson, rows: Chunks, prior: Prior, start: Tensor) ->
 
 def _spreads(z: Tensor) -> Tensor:
     """The standard deviation of each centred input. PyTorch's `std` takes five times as long."""
-    squares = torch.stack([part.double().square_().sum(0) for part in z.split(2048)]).sum(0)
+    squares = torch.zeros(z.shape[1]).double()
+    for part in z.split(2048):
+        squares += part.to(squares, copy=True).square_().sum(0)
     return (squares / (len(z) - 1)).sqrt().float()
 
 
