@@ -81,7 +81,10 @@ def standard_draws(size: int, unlike: Tensor) -> Tensor:
 
 
 def maximise(
-    likelihood: Callable[[Tensor, bool], tuple[Tensor, Tensor, Tensor]], prior: Prior, start: Tensor
+    likelihood: Callable[[Tensor, bool], tuple[Tensor, Tensor, Tensor]],
+    prior: Prior,
+    start: Tensor,
+    n_updates: int = N_UPDATES,
 ) -> Posterior:
     """Fit the weights and their prior. Any weights beyond the prior's are the baseline's.
 
@@ -92,7 +95,7 @@ def maximise(
     precision = torch.full_like(start, 1 / BASELINE_VARIANCE)
     weights, (value, gradient, curvature) = start, likelihood(start, True)
     for _ in range(MAX_STEPS):
-        for _ in range(N_UPDATES):  # these are cheap, since they do not read the rows
+        for _ in range(n_updates):  # these are cheap, since they do not read the rows
             precision[:n] = 1 / prior.variances()
             cholesky_factor = torch.linalg.cholesky(curvature + precision.diag())
             covariance = torch.cholesky_inverse(cholesky_factor)

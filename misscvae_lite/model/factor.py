@@ -1,8 +1,11 @@
 """Step 2 of the default: a value VAE so simple that its encoder has a closed form."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -16,7 +19,7 @@ class Posterior(NamedTuple):
 
     mean: Tensor
     covariance: Tensor  # shape (rows, value_dim, value_dim)
-    log_evidence: Tensor
+    log_evidence: Callable[[], Tensor]  # worked out only if it is called, since few need it
 
 
 class FactorVAE(nn.Module):
@@ -56,15 +59,32 @@ class FactorVAE(nn.Module):
         from_values = torch.tensordot(weight, w[:, :, None] * w[:, None, :], dims=1)
         precision = (-prior_log_variance).exp().diag_embed() + from_values
         gradient = (weight * residual) @ w
-        covariance = precision.inverse()
+        covariance = _inverses(precision)
         shift = (covariance * gradient[:, None]).sum(2)
 
-        # The values' density if z_x were at its prior mean, and what letting it move changes.
-        at_mean = observed @ (math.log(2 * math.pi) + log_noise) + (weight * residual**2).sum(1)
-        log_evidence = -0.5 * at_mean + 0.5 * (
-            (gradient * shift).sum(1) - precision.slogdet().logabsdet - prior_log_variance.sum(1)
-        )
+        def log_evidence() -> Tensor:
+            """The values' density with z_x at its prior mean, and what letting it move changes."""
+            at_mean = observed @ (math.log(2 * math.pi) + log_noise) + (weight * residual**2).sum(1)
+            log_determinant = precision.slogdet().logabsdet
+            return -0.5 * at_mean + 0.5 * (
+                (gradient * shift).sum(1) - log_determinant - prior_log_variance.sum(1)
+            )
+
         return Posterior(prior_mean + shift, covariance, log_evidence)
+
+
+def _inverses(matrices: Tensor) -> Tensor:
+    """Invert each different matrix once. Rows with the same tests have the same precision."""
+    if matrices.requires_grad:  # each row then needs a gradient of its own
+        return matrices.inverse()
+    entries = matrices.flatten(1).cpu().numpy()
+    # No two different matrices have the same weighted sum, in double precision.
+    sums = np.einsum("re,e->r", entries, np.sin(1 + np.arange(entries.shape[1])), dtype=float)
+    kinds, distinct = pd.factorize(sums, use_na_sentinel=False)
+    one_of_each = np.empty(len(distinct), dtype=np.intp)
+    one_of_each[kinds] = np.arange(len(kinds))
+    by_columns = matrices[one_of_each].inverse().mT  # which is how they lie in memory
+    return by_columns.index_select(0, torch.from_numpy(kinds).to(matrices.device)).mT
 
 
 class FactorModel(nn.Module):

@@ -1,5 +1,7 @@
 """Step 3 of the default: one cause's log hazard, from inputs, their curves, products and trends."""
 
+import copy
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -7,11 +9,19 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from . import constants
-from .constants import GROUP_VARIANCES, HINGES, N_LEADING, N_PAIRED, PAIR_LIMIT
-from .evidence import Posterior, Prior, maximise
+from .constants import (
+    CURVATURE_ROWS,
+    GROUP_VARIANCES,
+    HINGES,
+    MANY_ROWS,
+    N_LEADING,
+    N_PAIRED,
+    PAIR_LIMIT,
+)
+from .evidence import N_UPDATES, Posterior, Prior, maximise
 from .knots import N_INTERVALS, crude_rates, early_shapes, event_knots, time_shapes
-from .poisson import Chunk, Poisson
-from .records import HeadRows, chunks
+from .poisson import Chunks, Poisson
+from .records import HeadRows, random_rows
 
 #: The groups of weights that share a penalty. Each input belongs to one of the first four.
 VALUE, EMBEDDING, MASK, STEP, CURVE, PRODUCT, SEVERITY, TREND, EARLY = range(9)
@@ -108,12 +118,17 @@ class Regression(nn.Module):
 
     def terms(self, z: Tensor) -> Tensor:
         """The inputs, hinges of the leading ones, and products of the paired ones."""
-        inputs = z.T.contiguous()  # whole terms are picked and joined far faster as rows
-        leading = inputs.index_select(0, self.leading)
+        n_inputs, n_hinges = z.shape[1], len(SIDES_AND_KNOTS) * len(self.leading)
+        sizes = [n_inputs, n_hinges, len(FIRST_FACTOR)]
+        terms = z.new_empty(sum(sizes), len(z))  # whole terms are picked far faster as rows
+        inputs, hinges, products = terms.split(sizes)
+        leading = inputs.copy_(z.T).index_select(0, self.leading)
+        for (side, knot), own in zip(SIDES_AND_KNOTS, hinges.split(len(leading)), strict=True):
+            torch.add(z.new_tensor(-knot), leading, alpha=side, out=own).relu_()
         paired = (self.paired.T @ inputs).clamp_(-PAIR_LIMIT, PAIR_LIMIT)
-        hinges = [(side * leading - knot).relu_() for side, knot in SIDES_AND_KNOTS]
-        products = [paired[k] * paired[k:] for k in range(N_PAIRED)]  # as in FIRST_FACTOR
-        return torch.cat([inputs, *hinges, *products]).T
+        torch.index_select(paired, 0, FIRST_FACTOR, out=products)
+        products *= paired.index_select(0, SECOND_FACTOR)
+        return terms.T
 
     def hinge_inputs(self) -> Tensor:
         """The input of each hinge, in the order of `terms`."""
@@ -144,14 +159,14 @@ class Regression(nn.Module):
     ) -> tuple[Tensor, float]:
         """Fit to centred inputs. Return each one's importance, and the degrees of freedom used."""
         rates, n_inputs = crude_rates(t, died, knots), z.shape[1]
-        rows = [Chunk.of(z[i], t[i], died[i], knots, rates) for i in chunks(len(z), 2048)]
+        rows = Chunks(z, t, died, knots, rates)
 
         # A linear fit, with proportional hazards, chooses the terms.
         linear = Poisson(rows, lambda part: [part], self.shapes()[:1])
         prior = Prior(input_groups, torch.arange(n_inputs), PRIOR_VARIANCES)
-        fitted = maximise(linear, prior, torch.zeros(n_inputs + N_INTERVALS).double())
+        fitted = _maximise(linear, rows, prior, torch.zeros(n_inputs + N_INTERVALS).double())
         beta, baseline = fitted.weights.float().split([n_inputs, N_INTERVALS])
-        importance = beta.abs() * z.std(0)
+        importance = beta.abs() * _spreads(z)
         risk_score = beta / (z @ beta).std().clamp(min=0.1)  # the weights that give it an SD of 1
         self._choose_terms(importance * (input_groups != STEP), risk_score, int(died.sum()))
         design = self._design(z, input_groups, self._choose_early(rows, beta, baseline))
@@ -160,7 +175,9 @@ class Regression(nn.Module):
         full = Poisson(rows, lambda part: self._blocks(part, design), self.shapes())
         prior = self._prior(design, input_groups)
         start = torch.cat([beta, torch.zeros(len(prior.groups) - n_inputs), baseline]).double()
-        self._store(maximise(full, prior, start), design)
+        if len(z) > MANY_ROWS:
+            full = replace(full, sample=rows.telling_sample(beta, baseline, CURVATURE_ROWS))
+        self._store(_maximise(full, rows, prior, start), design)
         self.baseline += rates.log()
         return importance, prior.n_determined
 
@@ -172,19 +189,21 @@ class Regression(nn.Module):
         n_paired = min(N_PAIRED, n_events // constants.EVENTS_PER_PAIRED, candidates.shape[1])
         self.paired[:, :n_paired] = candidates[:, :n_paired]
 
-    def _choose_early(self, rows: list[Chunk], beta: Tensor, baseline: Tensor) -> Tensor:
+    def _choose_early(self, rows: Chunks, beta: Tensor, baseline: Tensor) -> Tensor:
         """Set `fade` to the shape that some input most needs, and return the inputs that need it.
 
         This is a score test of each input under each shape, as in a test of proportional hazards.
         """
         # For each input and interval: the score, and two sums over the events that are expected.
         score, total, total_square = torch.zeros(3, len(beta), N_INTERVALS)
+        n_events = torch.zeros(N_INTERVALS)
         for z, crude, events in rows:
+            n_events += events.sum(0)
             expected = crude * (baseline + (z @ beta)[:, None]).clamp(max=30).exp()
             score += z.T @ (events - expected)
             total += z.T @ expected
             total_square += z.square().T @ expected
-        n_events = sum(chunk.events.sum(0) for chunk in rows) + 1e-6
+        n_events += 1e-6
         information, shapes = (total_square - total**2 / n_events).clamp(min=0), early_shapes()
         # The part of each shape that the input's constant effect does not already cover.
         covered = (information @ shapes.T) ** 2 / (information.sum(1, keepdim=True) + 1e-6)
@@ -219,7 +238,9 @@ class Regression(nn.Module):
     def _blocks(self, z: Tensor, design: Design) -> list[Tensor]:
         """The design matrix, in a block for each of `shapes`: constant, trending and early."""
         terms = self.terms(z).T  # which begin with the inputs
-        constant = torch.cat([terms.index_select(0, design.used), design.severity.T @ terms])
+        constant = terms.new_empty(len(design.used) + len(HINGES), len(z))
+        torch.index_select(terms, 0, design.used, out=constant[: len(design.used)])
+        constant[len(design.used) :] = design.severity.T @ terms
         return [constant.T, terms.index_select(0, self.leading).T, terms[design.early].T]
 
     def _prior(self, design: Design, input_groups: Tensor) -> Prior:
@@ -258,6 +279,26 @@ class Regression(nn.Module):
         self.errors = torch.cat(parts, dim=1)[1:]
 
 
+def _maximise(likelihood: Poisson, rows: Chunks, prior: Prior, start: Tensor) -> Posterior:
+    """Fit the likelihood of all the `rows`. A large cohort sets out from a sample's answer."""
+    one_in = constants.WARM_START_ONE_IN
+    if len(rows.z) <= MANY_ROWS or rows.died.sum() < one_in * constants.WARM_START_EVENTS:
+        return maximise(likelihood, prior, start)
+    some = rows.take(random_rows(len(rows.z), len(rows.z) // one_in))
+    # What a sample leaves too small to see, everyone may not. So its prior is not kept.
+    rough = maximise(replace(likelihood, rows=some, sample=None), copy.deepcopy(prior), start)
+    # Half as many steps remain, and the prior's variances have as far to go as ever.
+    return maximise(likelihood, prior, rough.weights, n_updates=2 * N_UPDATES)
+
+
+def _spreads(z: Tensor) -> Tensor:
+    """The standard deviation of each centred input. PyTorch's `std` takes five times as long."""
+    squares = torch.zeros(z.shape[1]).double()
+    for part in z.split(2048):
+        squares += part.to(squares, copy=True).square_().sum(0)
+    return (squares / (len(z) - 1)).sqrt().float()
+
+
 def consecutive(*sizes: int) -> tuple[Tensor, ...]:
     """Count from 0 through blocks of these sizes, so that (2, 3) gives [0, 1] and [2, 3, 4]."""
     return torch.arange(sum(sizes)).split(list(sizes))
@@ -265,6 +306,12 @@ def consecutive(*sizes: int) -> tuple[Tensor, ...]:
 
 def two_valued(z: Tensor) -> Tensor:
     """Which inputs take only two values, and so cannot curve."""
-    low, high = z.aminmax(dim=0)
-    each = [((part == low) | (part == high)).all(0) for part in z.split(4096)]
-    return torch.stack(each).all(0)
+    could_be = torch.arange(z.shape[1])
+    low, high = z[0].clone(), z[0].clone()
+    for part in z.split(4096):  # the first rules out most inputs, which are then read no more
+        part = part.index_select(1, could_be)
+        seen = torch.cat([part, low[None], high[None]])
+        low, high = seen.amin(0), seen.amax(0)
+        still = torch.minimum(seen - low, high - seen).amax(0) == 0
+        could_be, low, high = could_be[still], low[still], high[still]
+    return torch.isin(torch.arange(z.shape[1]), could_be)
