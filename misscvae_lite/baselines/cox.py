@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -12,17 +13,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from misscvae_lite.baselines.cox_tables import CURVES, KNOTS, as_hazards, draw_errors
+from misscvae_lite.baselines.cox_tables import as_hazards, draw_errors
+from misscvae_lite.baselines.cox_terms import Terms
 from misscvae_lite.baselines.imputation import Mice, RegressionImputation
-from misscvae_lite.baselines.ridge_cox import (
-    Array,
-    CoxModel,
-    PartialLikelihood,
-    choose_penalties,
-    fit_cox,
-)
+from misscvae_lite.baselines.partial_likelihood import PartialLikelihood
+from misscvae_lite.baselines.quasi_newton import Array
+from misscvae_lite.baselines.ridge_cox import MAX_ROWS, CoxModel, choose_penalties, fit_cox
 from misscvae_lite.baselines.ways import make_way
-from misscvae_lite.metrics.splines import powers
 from misscvae_lite.model.averaging import mean_of_draws
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.hazards import Hazards
@@ -61,15 +58,10 @@ class Cox(SurvivalEstimator):
     def _tuning_folds(self, records: Records, folds: Folds) -> Folds:
         return folds
 
-    def _terms(self, table: Tensor) -> Array:
-        """A completed table, followed by the curved terms."""
-        curved, width = self._curved(), table.shape[1]
-        x = np.empty((len(table), width + 2 * len(curved)))
-        x[:, :width] = table.numpy()
-        for rows in chunks(len(x), 4096):
-            terms = powers(x[rows][:, curved], KNOTS) @ CURVES  # two for each number
-            x[rows, width:] = terms.reshape(len(terms), 2 * len(curved))
-        return x
+    def _terms(self, records: Records, training: bool) -> Iterator[Terms]:
+        """What the coefficients multiply, in each imputation."""
+        m = records.m if self.way_.indicators else records.m[:, :0]
+        return (Terms(x, m, self._curved()) for x in self.way_.fill(records, training))
 
     def _fit(self, records: Records, folds: Folds, seed: int) -> None:
         self.way_ = make_way(self.missing, self.n_imputations)
@@ -84,10 +76,10 @@ class Cox(SurvivalEstimator):
         folds, n_curved = self._tuning_folds(records, folds), 2 * len(self._curved())
         penalties: list[Array] = []
         models, covariances = [], []
-        for x in map(self._terms, self.way_.tables(records, training=True)):
+        for x in self._terms(records, training=True):
             if not penalties:  # the first imputation chooses them for all
                 penalties = choose_penalties(x, records, self.n_causes_, folds, n_curved, weight)
-            x, own_weight = x[folds.learning], None if weight is None else weight[folds.learning]
+            x, own_weight = x.first(folds.n_learning), None if weight is None else weight[folds.learning]
             models.append(fit_cox(x, learning, penalties, own_weight))
             covariances.append(_covariances(x, learning, models[-1], penalties, own_weight))
         self.model_, self.covariance_ = rubins_rules(models, covariances)
@@ -132,10 +124,12 @@ class Cox(SurvivalEstimator):
     def _importance(self, records: Records, X_new: pd.DataFrame) -> Array:
         """The odds that each record is the new site's, by logistic regression, with a mean of 1."""
         new = self.columns_.encode(self._screen(X_new, checks=False).columns)
-        here, there = (torch.cat([r.x, r.m], dim=1).numpy() for r in (records, new))
+        here, there = (_values_and_mask(_at_most(MAX_ROWS, each)) for each in (records, new))
         is_new = np.arange(len(here) + len(there)) >= len(here)
         classifier = LogisticRegression(max_iter=1000).fit(np.vstack([here, there]), is_new)
-        log_odds = classifier.decision_function(here).astype(float)
+        log_odds = np.empty(records.n_rows)  # sampling shifts them all alike, which cancels below
+        for rows in chunks(records.n_rows, MAX_ROWS):
+            log_odds[rows] = classifier.decision_function(_values_and_mask(records.take(rows)))
         limit = np.quantile(log_odds, 0.99)  # so that a few patients cannot decide the fit
         odds = np.exp((log_odds - limit).clip(-20, 0))
         return np.asarray(odds / odds.mean())
@@ -161,8 +155,8 @@ class Cox(SurvivalEstimator):
         known = self._known(self._screen(X))
         terms = np.empty((known.records.n_rows, self.model_.beta.shape[1]))
         for rows, records, n_draws in known.batches(4096):
-            each = torch.from_numpy(self._terms(self._inputs(records)))
-            terms[rows] = mean_of_draws(each, n_draws)
+            [each] = self._terms(records._replace(x=records.x.double()), training=False)
+            terms[rows] = mean_of_draws(torch.from_numpy(each[:]), n_draws)
         return terms
 
     def _state(self) -> tuple[dict[str, Any], dict[str, Tensor]]:
@@ -177,6 +171,16 @@ class Cox(SurvivalEstimator):
         self.way_.learned = _under("missing.", weights)
         tables = _under("hazards.", weights)  # format 2 had none
         self.hazards_ = Hazards(**tables) if tables else as_hazards(self.model_, self._curved())
+
+
+def _at_most(n_rows: int, records: Records) -> Records:
+    """A random sample, in the order of the records."""
+    rows = np.random.default_rng(0).permutation(records.n_rows)[:n_rows]
+    return records.take(torch.from_numpy(np.sort(rows)))
+
+
+def _values_and_mask(records: Records) -> Array:
+    return torch.cat([records.x, records.m], dim=1).numpy()
 
 
 def _under(prefix: str, weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -223,7 +227,7 @@ def rubins_rules(models: list[CoxModel], covariances: list[Tensor]) -> tuple[Cox
 
 
 def _covariances(
-    x: Array, records: Records, model: CoxModel, penalties: list[Array], weight: Array | None
+    x: Terms, records: Records, model: CoxModel, penalties: list[Array], weight: Array | None
 ) -> Tensor:
     each = []
     for index, (beta, penalty) in enumerate(zip(model.beta.numpy(), penalties, strict=True)):

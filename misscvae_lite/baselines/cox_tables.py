@@ -1,13 +1,14 @@
 """A fitted Cox model in the form that it shares with the default: a table of terms and effects."""
 
 import math
+from typing import Any
 
 import numpy as np
 import torch
 from scipy.special import ndtri
 from torch import Tensor
 
-from misscvae_lite.baselines.ridge_cox import Array, CoxModel
+from misscvae_lite.baselines.ridge_cox import CoxModel
 from misscvae_lite.metrics.splines import mixtures
 from misscvae_lite.model.evidence import standard_draws
 from misscvae_lite.model.hazards import Hazards
@@ -20,7 +21,7 @@ KNOTS = ndtri([0.05, 0.35, 0.65, 0.95])
 CURVES = mixtures(KNOTS, sample=ndtri((np.arange(1000) + 0.5) / 1000))
 
 
-def draw_errors(model: CoxModel, covariance: Tensor, x: Array, records: Records) -> Tensor:
+def draw_errors(model: CoxModel, covariance: Tensor, x: Any, records: Records) -> Tensor:
     """Draw errors in the coefficients and the log baseline: (draws, causes, terms + intervals).
 
     The baseline is fitted after the coefficients. So it makes up for their error at the mean of
@@ -32,8 +33,9 @@ def draw_errors(model: CoxModel, covariance: Tensor, x: Array, records: Records)
             torch.zeros(N_INTERVALS).double(),
             torch.zeros(len(beta), N_INTERVALS).double(),
         )
-        for rows in chunks(len(x), 8192):
-            part, at_risk = torch.tensor(x[rows]), time_spent(records.t[rows].double(), model.knots)
+        for rows in chunks(len(x), 2048):
+            part = torch.from_numpy(x[rows])
+            at_risk = time_spent(records.t[rows].double(), model.knots)
             expected = (part @ beta).exp()[:, None] * baseline * at_risk
             events, sums = events + expected.sum(0), sums + part.T @ expected
         noise = standard_draws(len(beta) + N_INTERVALS, unlike=beta)

@@ -1,4 +1,4 @@
-"""Ways of handling missing values that fill them in with scikit-learn's imputers."""
+"""Ways of handling missing values that fill them in."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,9 +11,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.impute import SimpleImputer
 from torch import Tensor
 
+from misscvae_lite.baselines.chain import Chain, fit_chain, impute
 from misscvae_lite.baselines.missing import Way
 from misscvae_lite.metrics import nelson_aalen
-from misscvae_lite.model.records import Records
+from misscvae_lite.model.records import Records, chunks
 
 with warnings.catch_warnings(action="ignore"):  # from scikit-learn 1.10, it needs no enabling
     from sklearn.experimental import enable_iterative_imputer  # noqa: F401
@@ -52,12 +53,14 @@ class RegressionImputation(MeanImputation):
     def learn(self, records: Records, rows: Tensor, seed: int) -> None:
         if self.lean:
             rows = rows[np.random.default_rng(seed).permutation(len(rows))[: _most_rows(records)]]
-        table = with_nan(records.take(rows))
-        imputer = _fit_chain(table, max_iter=self.sweeps, skip_complete=self.lean, random_state=0)
-        self.learned = _as_numbers(imputer)
+        self.learned = fit_chain(records.take(rows), self.sweeps, skip_complete=self.lean)
 
     def fill(self, records: Records, training: bool) -> Iterator[Tensor]:
-        yield _impute(self.learned, records.x.double(), records.observed)
+        # Training holds everyone at once, so there it keeps no more digits than the records have.
+        filled = torch.empty(records.x.shape, dtype=torch.float32 if training else torch.float64)
+        for rows in chunks(records.n_rows, 4096):
+            filled[rows] = impute(self.learned, records.x[rows].double(), records.observed[rows])
+        yield filled
 
     def relearn(self, records: Records) -> None:
         """Refit the regressions to a new site's records, where it has enough values to do so."""
@@ -135,7 +138,7 @@ class Mice(Way):
             if training:  # scikit-learn draws each missing value
                 filled = torch.tensor(chain.transform(table))
             else:
-                filled = _impute(regressions, values, ~values.isnan())
+                filled = impute(regressions, values, ~values.isnan())
             yield filled[:, : records.x.shape[1]]
 
 
@@ -159,16 +162,13 @@ def _most_rows(records: Records) -> int:
     return max(5000, MAX_VALUES // records.x.shape[1])
 
 
-def _fit_chain(table: Array, **options: Any) -> IterativeImputer:
-    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        return IterativeImputer(keep_empty_features=True, **options).fit(table)
-
-
 def _fit_mice(table: Array, **options: Any) -> IterativeImputer:
-    return _fit_chain(table, sample_posterior=True, max_iter=N_SWEEPS // 2, **options)
+    options |= {"sample_posterior": True, "max_iter": N_SWEEPS // 2, "keep_empty_features": True}
+    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
+        return IterativeImputer(**options).fit(table)
 
 
-def _as_numbers(chain: IterativeImputer) -> dict[str, Tensor]:
+def _as_numbers(chain: IterativeImputer) -> Chain:
     """A chain's starting means, and the target, intercept and slopes of each regression in turn."""
     steps = chain.imputation_sequence_
     slopes = np.zeros((len(steps), chain.n_features_in_))
@@ -180,12 +180,3 @@ def _as_numbers(chain: IterativeImputer) -> dict[str, Tensor]:
         "intercepts": torch.tensor(np.array([step.estimator.intercept_ for step in steps])),
         "slopes": torch.tensor(slopes),
     }
-
-
-def _impute(chain: dict[str, Tensor], values: Tensor, observed: Tensor) -> Tensor:
-    """Fill the gaps with the means, then with each regression in turn, and draw no noise."""
-    x = torch.where(observed, values, chain["start"])
-    steps = (chain[name] for name in ("targets", "intercepts", "slopes"))
-    for target, intercept, slopes in zip(*steps, strict=True):
-        x[:, target] = torch.where(observed[:, target], x[:, target], intercept + x @ slopes)
-    return x

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from misscvae_lite.model.records import Records
 
+MID_MASK = 0.5  # an indicator is the mask less this
+
 
 class Way:
     """A way to turn records into tables without missing values. This one leaves in the mean.
@@ -29,7 +31,7 @@ class Way:
 
     def tables(self, records: Records, training: bool = False) -> Iterator[Tensor]:
         for x in self.fill(records, training):
-            yield torch.cat([x, records.m.to(x) - 0.5], dim=1) if self.indicators else x
+            yield torch.cat([x, records.m.to(x) - MID_MASK], dim=1) if self.indicators else x
 
 
 class CompletePredictors(Way):

@@ -6,81 +6,48 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 from torch import Tensor
 
+from misscvae_lite.baselines.partial_likelihood import PartialLikelihood
+from misscvae_lite.baselines.quasi_newton import Array
 from misscvae_lite.model.knots import crude_rates, event_knots, incidence_from_hazards, interval
-from misscvae_lite.model.records import Folds, Records, chunks
+from misscvae_lite.model.records import Folds, Records
 
-Array = NDArray[np.float64]
 PENALTIES = (3000.0, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0)
 #: For optional terms, such as a spline's curvature. The first in effect leaves them out.
 OPTIONAL_PENALTIES = (1e8, 1e4, *PENALTIES[:6])
+MAX_ROWS = 60_000  # of more, a sample is enough to choose a penalty or a place to start
+#: A sample cannot rule out the optional terms for a cohort with so many times its events.
+FAR_MORE_EVENTS = 3
 
 
-class PartialLikelihood:
-    """Cox's partial likelihood for one cause, with Breslow's rule for ties.
+class Sample(NamedTuple):
+    """Some rows of a cohort, and how much each counts."""
 
-    `x` may be a sparse matrix. Only `rows` count, each as much as its `weight`.
-    """
+    rows: NDArray[np.intp]
+    weight: Array
 
-    def __init__(
-        self,
-        x: Any,
-        t: Tensor,
-        died: Tensor,
-        rows: Tensor | None = None,
-        weight: Array | None = None,
-    ) -> None:
-        rows = torch.arange(len(t)) if rows is None else rows
-        self.order = rows[t[rows].argsort(descending=True, stable=True)].numpy()
-        self.x = x.double().numpy() if isinstance(x, Tensor) else x
-        self.weight = np.ones(len(rows)) if weight is None else weight[self.order]
-        self.died = died.numpy()[self.order] * self.weight
-        earlier = -t.numpy()[self.order]  # a risk set runs to the last row that ties with its time
-        self.first = np.searchsorted(earlier, earlier, side="left")
-        self.last = np.searchsorted(earlier, earlier, side="right") - 1
+    @classmethod
+    def of(cls, rows: NDArray[np.intp], died: Tensor, weight: Array | None) -> "Sample":
+        """All of these rows or, of too many, a random sample as in a case-cohort study.
 
-    def _risks(self, beta: Array) -> tuple[Array, Array, Array, Array]:
-        """By time: each row's log risk, weighted risk, risk set's total and expected events."""
-        eta = (self.x @ beta)[self.order]
-        eta = np.maximum(eta - eta.max(initial=0), -200)
-        risk = self.weight * np.exp(eta)
-        at_risk = risk.cumsum()[self.last]
-        hazard = (self.died / at_risk)[::-1].cumsum()[::-1][self.first]
-        return eta, risk, at_risk, risk * hazard
+        Events may fill half of it, so a rare cause keeps them all. The other rows are weighted to
+        stand in the cohort's proportion to the events.
+        """
+        counts_as = np.ones(min(len(rows), MAX_ROWS))
+        if len(rows) > MAX_ROWS:
+            is_case, rng = died.numpy()[rows], np.random.default_rng(0)
+            cases, others = rows[is_case], rows[~is_case]
+            n_cases = min(len(cases), max(MAX_ROWS // 2, MAX_ROWS - len(others)))
+            n_others = MAX_ROWS - n_cases
+            kept = rng.choice(cases, n_cases, False), rng.choice(others, n_others, False)
+            rows = np.concatenate(kept)
+            if n_cases and n_others:
+                counts_as[n_cases:] = (len(others) / n_others) / (len(cases) / n_cases)
+        return cls(rows, counts_as if weight is None else counts_as * weight[rows])
 
-    def loss(self, beta: Array, penalty: float | Array = 0.0) -> tuple[float, Array]:
-        """The negative log-likelihood plus the sum of penalty * beta^2 / 2, and its gradient."""
-        eta, _, at_risk, expected = self._risks(beta)
-        residual = np.zeros(self.x.shape[0])
-        residual[self.order] = expected - self.died
-        value = self.died @ (np.log(at_risk) - eta) + penalty * beta @ beta / 2
-        return value, residual @ self.x + penalty * beta
-
-    def fit(self, penalty: float | Array, start: Array | None = None) -> Array:
-        start = np.zeros(self.x.shape[1]) if start is None else start
-        curvature = 1 + self.died.sum() + np.asarray(penalty)
-        scale = np.sqrt(curvature.min() / curvature)  # or unequal penalties would slow the search
-
-        def scaled_loss(point: Array) -> tuple[float, Array]:
-            value, gradient = self.loss(scale * point, penalty)
-            return value, scale * gradient
-
-        return np.asarray(scale * minimize(scaled_loss, start / scale, (), "L-BFGS-B", jac=True).x)
-
-    def covariance(self, beta: Array, penalty: Array) -> Array:
-        """The sampling covariance of the penalised estimate, which ignores its bias."""
-        _, risk, at_risk, expected = self._risks(beta)
-        deaths = np.bincount(self.last, self.died, len(risk))  # at the end of their risk set
-        information, total = np.zeros((len(beta), len(beta))), np.zeros(len(beta))
-        for rows in chunks(len(risk), 8192):
-            x, dying = self.x[self.order[rows]], deaths[rows] > 0
-            sums = total + (risk[rows, None] * x).cumsum(0)
-            means, total = sums[dying] / at_risk[rows][dying, None], sums[-1]
-            information += (x.T * expected[rows]) @ x - (means.T * deaths[rows][dying]) @ means
-        inverse = np.linalg.inv(information + np.diag(penalty))
-        return np.asarray(inverse @ information @ inverse)
+    def likelihood(self, x: Any, t: Tensor, died: Tensor) -> PartialLikelihood:
+        return PartialLikelihood(x[self.rows], t[self.rows], died[self.rows], self.weight)
 
 
 class CoxModel(NamedTuple):
@@ -102,19 +69,35 @@ def fit_cox(
     x: Any, records: Records, penalties: Sequence[Array], weight: Array | None = None
 ) -> CoxModel:
     """Fit each cause with its own penalties, one per term of `x`."""
-    t = records.t.double()
-    knots, w = event_knots(t, records.event), torch.ones_like(t)
-    if weight is not None:
-        w = torch.tensor(weight)
+    knots = event_knots(records.t.double(), records.event)
     betas, rates = [], []
     for cause, penalty in enumerate(penalties, start=1):
-        died = records.event == cause
-        betas.append(PartialLikelihood(x, t, died, weight=weight).fit(penalty))
-        rate = crude_rates(t, died, knots, weight=w * torch.tensor(x @ betas[-1]).exp())
-        when = interval(t[died], knots)  # crude_rates counts every event as 1, so weight them here
-        weighted, counted = (torch.bincount(when, each, len(rate)) for each in (w[died], None))
-        rates.append(rate * (weighted + 0.5) / (counted + 0.5))
+        t, died = records.t, records.event == cause
+        betas.append(_coefficients(x, t, died, penalty, weight))
+        rates.append(_baseline(x @ betas[-1], t.double(), died, knots, weight))
     return CoxModel(torch.tensor(np.array(betas)), torch.stack(rates), knots)
+
+
+def _coefficients(x: Any, t: Tensor, died: Tensor, penalty: Array, weight: Array | None) -> Array:
+    start = guess = None
+    if len(t) > MAX_ROWS:  # a sample says where and how to start, which saves passes over everyone
+        sample = Sample.of(np.arange(len(t)), died, weight).likelihood(x, t, died)
+        start = sample.fit(penalty)
+        guess = sample.guess_at(start)
+        del sample
+    return PartialLikelihood(x, t, died, weight, guess).fit(penalty, start)
+
+
+def _baseline(score: Array, t: Tensor, died: Tensor, knots: Tensor, weight: Array | None) -> Tensor:
+    """The hazard in each interval where the `score` is zero."""
+    risk = torch.from_numpy(score).exp_()
+    if weight is None:
+        return crude_rates(t, died, knots, risk)
+    w = torch.tensor(weight)
+    rate = crude_rates(t, died, knots, w * risk)
+    when = interval(t[died], knots)  # crude_rates counts every event as 1, so weight them here
+    weighted, counted = (torch.bincount(when, each, len(rate)) for each in (w[died], None))
+    return rate * (weighted + 0.5) / (counted + 0.5)
 
 
 def choose_penalties(
@@ -134,24 +117,41 @@ def choose_penalties(
     for cause in range(1, n_causes + 1):
         died = records.event == cause
         pairs = [
-            [
-                PartialLikelihood(x, records.t.double(), died, rows, weight)
-                for rows in (folds.training(fold), fold)
-            ]
+            [Sample.of(rows.numpy(), died, weight) for rows in (folds.training(fold), fold)]
             for fold in folds.held_out
         ]
-        best = _best(pairs, [np.where(optional, OPTIONAL_PENALTIES[0], p) for p in PENALTIES])
+        candidates = [np.where(optional, OPTIONAL_PENALTIES[0], p) for p in PENALTIES]
+        best, start = _best(x, records.t, died, pairs, candidates, start=None)
         if n_optional:
-            best = _best(pairs, [np.where(optional, p, best) for p in OPTIONAL_PENALTIES])
+            is_far_larger = died[folds.learning].sum() > FAR_MORE_EVENTS * MAX_ROWS / 2
+            sizes = OPTIONAL_PENALTIES[1:] if is_far_larger else OPTIONAL_PENALTIES
+            candidates = [np.where(optional, p, best) for p in sizes]
+            best, _ = _best(x, records.t, died, pairs, candidates, start)
         chosen.append(best)
     return chosen
 
 
-def _best(pairs: list[list[PartialLikelihood]], candidates: list[Array]) -> Array:
+def _best(
+    x: Any,
+    t: Tensor,
+    died: Tensor,
+    pairs: list[list[Sample]],
+    candidates: list[Array],
+    start: Array | None,
+) -> tuple[Array, Array]:
+    """The penalties whose fits to the first of each pair best predict the second, and one fit."""
     losses = np.zeros(len(candidates))
     for training, held_out in pairs:
-        beta = None
-        for number, penalty in enumerate(candidates):
-            beta = training.fit(penalty, start=beta)
-            losses[number] += held_out.loss(beta)[0]
-    return candidates[losses.argmin()]
+        betas = _fits(training.likelihood(x, t, died), candidates, start)
+        losses += list(map(held_out.likelihood(x, t, died).value, betas))
+        start = betas[0]
+    return candidates[losses.argmin()], betas[losses.argmin()]
+
+
+def _fits(likelihood: PartialLikelihood, candidates: list[Array], start: Array | None) -> list[Array]:
+    """Each fit starts from the one before."""
+    betas = []
+    for penalty in candidates:
+        start = likelihood.fit(penalty, start)
+        betas.append(start)
+    return betas

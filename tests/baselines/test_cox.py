@@ -11,7 +11,8 @@ from lifelines import CoxPHFitter
 from misscvae_lite.baselines import Cox, SplineCox, load_model, make_method, method_name
 from misscvae_lite.baselines.cox import rubins_rules
 from misscvae_lite.baselines.cox_tables import CURVES, KNOTS
-from misscvae_lite.baselines.ridge_cox import CoxModel, PartialLikelihood
+from misscvae_lite.baselines.partial_likelihood import PartialLikelihood
+from misscvae_lite.baselines.ridge_cox import CoxModel
 from misscvae_lite.metrics.splines import powers
 from misscvae_lite.simulation import Simulator
 
@@ -52,7 +53,8 @@ def test_coefficients_and_errors_are_lifelines(weighted):
 def test_the_table_of_effects_gives_the_fitted_models_risks(name):
     model, times = fitted(name), torch.tensor([0.15, 0.5]).double()
     records = model.columns_.encode(X.assign(bmi=X["bmi"].mask(X.index == 0, 70)))
-    as_fitted = model.model_.incidence(model._terms(model._inputs(records)), times)
+    [terms] = model._terms(records._replace(x=records.x.double()), training=False)
+    as_fitted = model.model_.incidence(terms, times)
     torch.testing.assert_close(model._incidence(records, times), as_fitted)
 
 
