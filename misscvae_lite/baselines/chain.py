@@ -86,7 +86,9 @@ def impute(chain: Chain, values: Tensor, observed: Tensor) -> Tensor:
     for block in chunks(len(targets), 32):
         predicted, links = slopes[block] @ x, slopes[block][:, targets[block]]
         changes = np.empty_like(predicted)
-        for k, (target, intercept) in enumerate(zip(targets[block], intercepts[block], strict=True)):
+        for k, (target, intercept) in enumerate(
+            zip(targets[block], intercepts[block], strict=True)
+        ):
             prediction = intercept + predicted[k] + links[k, :k] @ changes[:k]
             changes[k] = is_gap[target] * (prediction - x[target])
             x[target] += changes[k]

@@ -79,7 +79,10 @@ class Cox(SurvivalEstimator):
         for x in self._terms(records, training=True):
             if not penalties:  # the first imputation chooses them for all
                 penalties = choose_penalties(x, records, self.n_causes_, folds, n_curved, weight)
-            x, own_weight = x.first(folds.n_learning), None if weight is None else weight[folds.learning]
+            x, own_weight = (
+                x.first(folds.n_learning),
+                None if weight is None else weight[folds.learning],
+            )
             models.append(fit_cox(x, learning, penalties, own_weight))
             covariances.append(_covariances(x, learning, models[-1], penalties, own_weight))
         self.model_, self.covariance_ = rubins_rules(models, covariances)

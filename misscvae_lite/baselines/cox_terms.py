@@ -39,7 +39,9 @@ class Terms:
     def first(self, n_rows: int) -> "Terms":
         """The first rows, without a copy of them."""
         terms = copy.copy(self)
-        terms.filled, terms.m, terms.curves = (a[:n_rows] for a in (self.filled, self.m, self.curves))
+        terms.filled, terms.m, terms.curves = (
+            a[:n_rows] for a in (self.filled, self.m, self.curves)
+        )
         return terms
 
     def _chunks(self) -> Iterator[slice]:

@@ -22,7 +22,14 @@ class PartialLikelihood:
     in all that follow. A row that ended before the first event joins one past the last, so none.
     """
 
-    def __init__(self, x: Any, t: Tensor, died: Tensor, weight: Array | None = None, guess: Array | None = None) -> None:
+    def __init__(
+        self,
+        x: Any,
+        t: Tensor,
+        died: Tensor,
+        weight: Array | None = None,
+        guess: Array | None = None,
+    ) -> None:
         self.x, self.died = x, died.numpy()
         self.weight = np.broadcast_to(1.0, len(t)) if weight is None else weight
         event_times = np.unique(t.numpy()[self.died])

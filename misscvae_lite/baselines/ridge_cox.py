@@ -148,7 +148,9 @@ def _best(
     return candidates[losses.argmin()], betas[losses.argmin()]
 
 
-def _fits(likelihood: PartialLikelihood, candidates: list[Array], start: Array | None) -> list[Array]:
+def _fits(
+    likelihood: PartialLikelihood, candidates: list[Array], start: Array | None
+) -> list[Array]:
     """Each fit starts from the one before."""
     betas = []
     for penalty in candidates:

@@ -6,8 +6,11 @@ in each interval. All are shrunk towards none, by penalties that the evidence ch
 then move little but the level, and thousands all but refit each input's linear effect.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
 
+import numpy as np
 import pandas as pd
 import torch
 from scipy.special import pdtr, pdtrc
@@ -16,9 +19,9 @@ from torch import Tensor
 from misscvae_lite.data.checks.screening import Screened
 from misscvae_lite.data.kinds import FEWEST
 
-from .averaging import Known
 from .constants import CHANGE_VARIANCES, LEVEL_AGAIN_FROM, MAX_RATIO, N_LEVEL_STEPS, RELEARN_FROM
 from .evidence import Prior, maximise
+from .expectations import Site, as_expected, rows_of
 from .hazards import Hazards
 from .knots import N_INTERVALS, time_spent
 from .poisson import Chunk, Poisson
@@ -28,19 +31,33 @@ if TYPE_CHECKING:
     from .base import SurvivalEstimator
 
 LEVEL, SLOPE, INPUTS, INTERVALS = range(4)
+CHUNK = 2048  # rows
+MAX_LEVEL_ROWS = 60_000  # of more, a sample shows how far two expected counts lie apart
 
 
 class TooUnlike(ValueError):
     """There are far more events, or far fewer, than the model expects."""
 
 
-class Old(NamedTuple):
-    """What the old model makes of each person."""
+@dataclass(frozen=True)
+class Rows:
+    """One cause's rows for the regression. They are made anew for each pass, to save memory."""
 
-    z: Tensor  # the inputs, (rows, inputs)
-    doubt: Tensor  # the variance of each input over a row's draws, (rows, inputs)
-    score: Tensor  # what the terms add to the log hazard, (rows, causes)
-    hazard: Tensor  # (rows, causes, intervals)
+    site: Site
+    cause: int
+    t: Tensor
+    died: Tensor
+    knots: Tensor
+    means: Tensor  # of the score and the inputs
+
+    def __iter__(self) -> Iterator[Chunk]:
+        for part in chunks(len(self.t), CHUNK):
+            score = self.site.score[part, self.cause, None]
+            terms = torch.cat([torch.ones_like(score), score, self.site.z[part].float()], dim=1)
+            # Centring keeps a change of effect from being mistaken for a change of level.
+            terms[:, 1:] -= self.means.float()
+            hazard = self.site.hazard[part, self.cause]
+            yield Chunk.of(terms, self.t[part], self.died[part], self.knots, hazard)
 
 
 def update(
@@ -53,80 +70,46 @@ def update(
     """
     if model.reads_unknowns and len(pooled) >= RELEARN_FROM:  # enough to show the site's habits
         model._learn_record_model(model._known(screened, pooled).completed())
-    own = model._known(screened).take(torch.tensor(screened.eligible))
-    as_pooled, old = model._known(screened, pooled), _as_expected(model, own)
-    if not all(map(torch.equal, own.records[:3], as_pooled.records[:3])):  # values and masks
-        theirs = _as_expected(model, as_pooled)
-        old = old._replace(z=theirs.z, doubt=theirs.doubt)
-    hazards = model._hazards()
+    site, hazards = Site.of(model, screened, pooled), model._hazards()
     device = hazards.knots.device
-    events = _regress(hazards.cpu(), old, t, event)
+    events = _regress(hazards.cpu(), site, t, event)
     hazards.to(device)
-    if own.unknown.any(1).double().mean() > LEVEL_AGAIN_FROM:
-        _set_level(model, own, t, events)
+    if site.share_unsure > LEVEL_AGAIN_FROM:
+        _set_level(model, screened, t, events)
 
 
-def _set_level(model: "SurvivalEstimator", known: Known, t: Tensor, events: Tensor) -> None:
-    """Make the model expect as many `events` of each cause as the regression did.
+def _set_level(model: "SurvivalEstimator", screened: Screened, t: Tensor, events: Tensor) -> None:
+    """Make the model expect as many `events` (rows, causes) in all as the regression did.
 
     The regression saw each person's mean draw. A new slope also changes the spread of their draws,
     and so their mean risk.
     """
-    hazards = model._hazards()
-    at_risk = time_spent(t.double(), hazards.knots.cpu())
+    rows = np.sort(np.random.default_rng(0).permutation(len(t))[:MAX_LEVEL_ROWS])
+    known = model._known(rows_of(screened, np.flatnonzero(screened.eligible)[rows]))
+    hazards, wanted = model._hazards(), events[rows].double().sum(0)
+    at_risk = time_spent(t[rows].double(), hazards.knots.cpu())
     for _ in range(N_LEVEL_STEPS):
-        expected = (_as_expected(model, known).hazard * at_risk[:, None]).sum((0, 2))
-        hazards.baseline += (events / expected).log()[:, None].to(hazards.baseline)
+        expected = (as_expected(model, known).hazard * at_risk[:, None]).sum((0, 2))
+        hazards.baseline += (wanted / expected).log()[:, None].to(hazards.baseline)
 
 
-def _as_expected(model: "SurvivalEstimator", known: Known) -> Old:
-    """Where something is unknown, a person's hazard is that of the draws who are still event-free.
-
-    Their inputs and score are then the mean of the draws', weighted by each one's part in it.
-    """
-    hazards, places, parts = model._hazards(), [], []
-    for rows, records, n_draws in known.batches(2048):
-        z = model._inputs(records)
-        relative = hazards.relative(hazards.terms(z)).unflatten(0, (-1, n_draws))
-        hazard = (hazards.baseline + relative).exp()  # (rows, draws, causes, intervals)
-        step = hazard.sum(2, keepdim=True) * hazards.knots.diff()
-        still_free = (step / 2 - step.cumsum(3)).softmax(1)
-        expected = (still_free * hazard).sum(1)
-        weight = (still_free * hazard / expected[:, None]).mean(3)
-        z = z.unflatten(0, (-1, n_draws))
-        mean, doubt = (weight[..., :1] * z).sum(1), z.var(1, correction=0)
-        places.append(torch.from_numpy(rows))
-        parts.append(Old(mean, doubt, (weight * relative.mean(3)).sum(1), expected))
-    in_order = torch.cat(places).argsort()
-    return Old(*(torch.cat(each).cpu()[in_order] for each in zip(*parts, strict=True)))
-
-
-def _regress(hazards: Hazards, people: Old, t: Tensor, event: Tensor) -> Tensor:
-    """Fit and apply the changes. Return how many events of each cause the regression expects."""
-    # These people cannot tell the effect of an input that is mostly drawn, so it stays as it is.
-    is_known = people.doubt.mean(0) <= people.z.var(0, correction=0)
-    z, old, knots = people.z * is_known, people.hazard.float(), hazards.knots.float()
-    events = torch.zeros(old.shape[1]).double()
-    for cause in range(old.shape[1]):
-        # Centring here keeps a change of effect from being mistaken for a change of level.
-        terms = torch.cat([people.score[:, [cause]], z - hazards.centre], dim=1)
-        means = terms.mean(0)
-        terms = torch.cat([torch.ones_like(terms[:, :1]), terms - means], dim=1).float()
-        rows = [
-            Chunk.of(terms[part], t[part], event[part] == cause + 1, knots, old[part, cause])
-            for part in chunks(len(z), 2048)
-        ]
+def _regress(hazards: Hazards, site: Site, t: Tensor, event: Tensor) -> Tensor:
+    """Fit and apply the changes. Return the events that the regression expects, (rows, causes)."""
+    mean_z = sum(part.double().sum(0) for part in site.z.split(CHUNK)) / len(t)
+    groups = torch.tensor([LEVEL, SLOPE] + [INPUTS] * site.z.shape[1] + [INTERVALS] * N_INTERVALS)
+    variances, events = torch.tensor(list(CHANGE_VARIANCES.values())), torch.empty_like(site.score)
+    for cause, mean_score in enumerate(site.score.mean(0, dtype=torch.float64)):
+        means = torch.hstack([mean_score, cast(Tensor, mean_z)])
+        rows = Rows(site, cause, t, event == cause + 1, hazards.knots.float(), means)
         if cause == 0:
             _refuse_another_outcome(rows)
-        groups = torch.tensor([LEVEL, SLOPE] + [INPUTS] * z.shape[1] + [INTERVALS] * N_INTERVALS)
-        variances = torch.tensor(list(CHANGE_VARIANCES.values()))
         prior = Prior(groups, torch.arange(len(groups)), variances, start=0.0)
-        regression = Poisson(rows, lambda part: [part], torch.ones(1, N_INTERVALS))
+        regression = Poisson(cast(list[Chunk], rows), lambda z: [z], torch.ones(1, N_INTERVALS))
         fitted = maximise(regression, prior, torch.zeros(len(groups)).double())
         _apply(hazards, cause, torch.cat([fitted.weights[None], fitted.errors()]), means)
-        of_terms, of_intervals = fitted.weights.float().split([terms.shape[1], N_INTERVALS])
-        for chunk in rows:
-            events[cause] += (chunk.z @ of_terms).exp() @ chunk.expected @ of_intervals.exp()
+        of_terms, of_intervals = fitted.weights.float().split([1 + len(means), N_INTERVALS])
+        for chunk, own in zip(rows, events[:, cause].split(CHUNK), strict=True):
+            own[:] = (chunk.z @ of_terms).exp() * (chunk.expected @ of_intervals.exp())
     return events
 
 
@@ -146,10 +129,10 @@ def _apply(hazards: Hazards, cause: int, changes: Tensor, means: Tensor) -> None
         hazards.baseline_errors[:, cause] += baseline[1:]
 
 
-def _refuse_another_outcome(rows: list[Chunk]) -> None:
+def _refuse_another_outcome(rows: Rows) -> None:
     """Durations in another unit would otherwise pass for a site with a very different risk."""
-    observed = int(sum(chunk.events.sum() for chunk in rows))
-    expected = float(sum(chunk.expected.sum() for chunk in rows))
+    observed = int(rows.died.sum())
+    expected = sum(float(chunk.expected.sum()) for chunk in rows)
     too_few = pdtr(observed, expected / MAX_RATIO) < 0.01
     if too_few or pdtrc(observed - 1, expected * MAX_RATIO) < 0.01:
         raise TooUnlike(

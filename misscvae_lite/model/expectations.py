@@ -1,0 +1,120 @@
+"""What a model makes of each person at a new site, kept in little room for updating.py."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from misscvae_lite.data.checks.screening import Screened
+
+from .averaging import Known
+from .hazards import Hazards
+from .knots import N_INTERVALS
+from .records import chunks
+
+if TYPE_CHECKING:
+    from .base import SurvivalEstimator
+
+ROWS_AT_ONCE = 2**14
+
+
+class Expected(NamedTuple):
+    """What a model makes of some people."""
+
+    z: Tensor  # the centred inputs, (rows, inputs)
+    doubt: Tensor  # the variance of each input over a row's draws, (rows, inputs)
+    score: Tensor  # what the terms add to the log hazard, (rows, causes)
+    hazard: Tensor  # (rows, causes, intervals)
+
+
+class Site(NamedTuple):
+    """The same for everyone. Only a change of effect multiplies `z`, so half precision will do."""
+
+    z: Tensor
+    score: Tensor
+    hazard: Tensor
+    share_unsure: float  # of the people, who have something unknown
+
+    @classmethod
+    def of(cls, model: "SurvivalEstimator", screened: Screened, pooled: pd.DataFrame) -> "Site":
+        """The eligible people's own hazards, and the inputs that their `pooled` table gives."""
+        n_rows, n_inputs = len(pooled), len(model._hazards().centre)
+        z = torch.empty(n_rows, n_inputs, dtype=torch.float16)
+        score = torch.empty(n_rows, model.n_causes_)
+        hazard = torch.empty(n_rows, model.n_causes_, N_INTERVALS)
+        doubt, total, squares = torch.zeros(3, n_inputs).double()
+        eligible, n_unsure = np.flatnonzero(screened.eligible), 0
+        for part in chunks(n_rows, ROWS_AT_ONCE):
+            some = rows_of(screened, eligible[part])
+            own, as_pooled = model._known(some), model._known(some, pooled.iloc[part])
+            people = as_expected(model, own)
+            if len(changed := _differing_rows(own, as_pooled)):
+                theirs = as_expected(model, as_pooled.take(changed))
+                people.z[changed], people.doubt[changed] = theirs.z, theirs.doubt
+            z[part], score[part], hazard[part] = people.z, people.score, people.hazard
+            doubt += people.doubt.sum(0)
+            total += people.z.sum(0)
+            squares += people.z.square().sum(0)
+            n_unsure += int(own.unknown.any(1).sum())
+        # These people cannot tell the effect of an input that is mostly drawn, so it stays as it is.
+        is_mostly_drawn = doubt > (squares - total**2 / n_rows).clamp(min=0)
+        z[:, is_mostly_drawn] = 0
+        return cls(z, score, hazard, n_unsure / n_rows)
+
+
+def rows_of(screened: Screened, rows: np.ndarray) -> Screened:
+    """Enough of these rows to encode them."""
+    return replace(
+        screened,
+        columns={name: cells[rows] for name, cells in screened.columns.items()},
+        remarks={},
+        exclusions=screened.exclusions[rows],
+        unknown={name: is_unknown[rows] for name, is_unknown in screened.unknown.items()},
+    )
+
+
+def _differing_rows(first: Known, second: Known) -> Tensor:
+    fields = ((each.unknown, *each.records[:3]) for each in (first, second))  # not the outcomes
+    differs = [(a.numpy() != b.numpy()).any(1) for a, b in zip(*fields, strict=True)]
+    return torch.from_numpy(np.flatnonzero(np.any(differs, axis=0)))
+
+
+def as_expected(model: "SurvivalEstimator", known: Known) -> Expected:
+    """Where something is unknown, a person's hazard is that of the draws who are still event-free.
+
+    Their inputs and score are then the mean of the draws', weighted by each one's part in it.
+    """
+    hazards, n_rows = _single(model._hazards()), known.records.n_rows
+    z, doubt = torch.zeros(2, n_rows, len(hazards.centre))
+    score = torch.empty(n_rows, model.n_causes_)
+    expected = torch.empty(n_rows, model.n_causes_, N_INTERVALS)
+    for rows, records, n_draws in known.batches(1024):
+        inputs = model._inputs(records).float()
+        relative = hazards.relative(hazards.terms(inputs))
+        each = inputs - hazards.centre, relative.mean(2), (hazards.baseline + relative).exp()
+        if n_draws > 1:
+            drawn = [part.unflatten(0, (-1, n_draws)) for part in each]
+            doubt[rows], each = drawn[0].var(1, correction=0).cpu(), _over_draws(*drawn, hazards)
+        for table, part in zip((z, score, expected), each, strict=True):
+            table.numpy()[rows] = part.cpu().numpy()
+    return Expected(z, doubt, score, expected)
+
+
+def _single(hazards: Hazards) -> Hazards:
+    """A copy without the errors, in the single precision of the regression that it feeds."""
+    tables = {name: each for name, each in hazards.named_buffers() if not name.endswith("_errors")}
+    return Hazards(**tables).float()
+
+
+def _over_draws(
+    z: Tensor, score: Tensor, hazard: Tensor, hazards: Hazards
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Each argument has rows and then draws, and each result only rows."""
+    step = hazard.sum(2, keepdim=True) * hazards.knots.diff()
+    still_free = (step / 2 - step.cumsum(3)).softmax(1)
+    expected = (still_free * hazard).sum(1)
+    weight = (still_free * hazard / expected[:, None]).mean(3)
+    return (weight[..., :1] * z).sum(1), (weight * score).sum(1), expected
