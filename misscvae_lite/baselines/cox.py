@@ -13,6 +13,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
+from misscvae_lite.baselines.cox_legs import table_along
 from misscvae_lite.baselines.cox_tables import as_hazards, draw_errors
 from misscvae_lite.baselines.cox_terms import Terms
 from misscvae_lite.baselines.imputation import Mice, RegressionImputation
@@ -23,6 +24,7 @@ from misscvae_lite.baselines.ways import make_way
 from misscvae_lite.model.averaging import mean_of_draws
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.hazards import Hazards
+from misscvae_lite.model.legs import Leg, MovingInputs
 from misscvae_lite.model.records import Folds, Records, chunks
 from misscvae_lite.model.training import one_thread
 
@@ -95,6 +97,9 @@ class Cox(SurvivalEstimator):
     def _inputs(self, records: Records) -> Tensor:
         [table] = self.way_.tables(records)
         return table.double()
+
+    def _inputs_along(self, leg: Leg) -> MovingInputs:
+        return table_along(self.way_, leg)
 
     def _incidence(self, records: Records, times: Tensor) -> Tensor:
         return self.hazards_.incidence(self._inputs(records), times)
