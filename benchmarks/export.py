@@ -71,6 +71,21 @@ def one_model(model, method, site):
             yield about | {"cpu_seconds": round(time.process_time() - started, 3)}
 
 
+def explaining(method):
+    """Explain 200 rows of wider and wider tables. Half of the predictors have gaps."""
+    for width in (20, 100, 300, 1000):
+        rng = np.random.default_rng(0)
+        illness = rng.normal(size=(1500, 1))
+        X = pd.DataFrame(illness + rng.normal(size=(1500, width))).add_prefix("x")
+        X = X.mask((rng.random(X.shape) < 0.4) & (np.arange(width) % 2 == 0))
+        t = rng.exponential(np.exp(-0.7 * illness[:, 0]))
+        y = pd.DataFrame({"duration": t.clip(max=1), "event": 1 * (t < 1)})
+        model, started = make_method(method, 0).fit(X, y), time.process_time()
+        model.explain(X[:200], 0.8)
+        about = {"part": "explaining", "method": method, "rows": 200, "predictors": width}
+        yield about | {"cpu_seconds": round(time.process_time() - started, 2)}
+
+
 def with_unknowns(model, method, X):
     """The least of three times, for rows with nothing unknown and with more and more."""
     rng, unsure = np.random.default_rng(0), model.unknown_if_blank()
@@ -104,10 +119,11 @@ def main() -> None:
             rows += scorers(model, method, site.X.round(3), Path(folder))
         rows += one_model(model.trusting(*site.X), method, site)
         rows += with_unknowns(model, method, site.X[:10_000])
-    columns = "part method scorer call unknown rows cpu_seconds time_over_nothing".split()
+        rows += explaining(method)
+    columns = "part method scorer call unknown rows predictors cpu_seconds time_over_nothing"
     store(
         "export",
-        pd.DataFrame(rows)[columns],
+        pd.DataFrame(rows)[columns.split()],
         [0, 1],
         started,
     )

@@ -63,7 +63,8 @@ class Cox(SurvivalEstimator):
     def _terms(self, records: Records, training: bool) -> Iterator[Terms]:
         """What the coefficients multiply, in each imputation."""
         m = records.m if self.way_.indicators else records.m[:, :0]
-        return (Terms(x, m, self._curved()) for x in self.way_.fill(records, training))
+        for filled in self.way_.fill(records, training):
+            yield Terms(filled, m, self._curved(), compact=training)
 
     def _fit(self, records: Records, folds: Folds, seed: int) -> None:
         self.way_ = make_way(self.missing, self.n_imputations)
@@ -163,7 +164,7 @@ class Cox(SurvivalEstimator):
         known = self._known(self._screen(X))
         terms = np.empty((known.records.n_rows, self.model_.beta.shape[1]))
         for rows, records, n_draws in known.batches(4096):
-            [each] = self._terms(records._replace(x=records.x.double()), training=False)
+            [each] = self._terms(records, training=False)
             terms[rows] = mean_of_draws(torch.from_numpy(each[:]), n_draws)
         return terms
 

@@ -40,7 +40,7 @@ class PartialLikelihood:
 
     def _by_set(self, values: Array) -> Array:
         """The total of those who join each risk set."""
-        return np.bincount(self.joins, values, self.n_sets + 1)[:-1]
+        return np.asarray(np.bincount(self.joins, values, self.n_sets + 1)[:-1], dtype=float)
 
     def _risks(self, beta: Array) -> tuple[float, Array, Array]:
         """The negative log-likelihood, each row's weighted risk, and each risk set's total."""
@@ -69,7 +69,7 @@ class PartialLikelihood:
         value, risk, at_risk = self._risks(beta)
         residual = self._expected(risk, at_risk)
         residual -= np.multiply(self.weight, self.died, out=risk)
-        return value + penalty * beta @ beta / 2, residual @ self.x + penalty * beta
+        return float(value + penalty * beta @ beta / 2), residual @ self.x + penalty * beta
 
     def information(self, beta: Array) -> Array:
         """The second derivatives: the terms' covariance in each risk set, times its deaths."""

@@ -59,7 +59,7 @@ class Site(NamedTuple):
             total += people.z.sum(0)
             squares += people.z.square().sum(0)
             n_unsure += int(own.unknown.any(1).sum())
-        # These people cannot tell the effect of an input that is mostly drawn, so it stays as it is.
+        # They cannot tell the effect of an input that is mostly drawn, so it stays as it is.
         is_mostly_drawn = doubt > (squares - total**2 / n_rows).clamp(min=0)
         z[:, is_mostly_drawn] = 0
         return cls(z, score, hazard, n_unsure / n_rows)
@@ -97,7 +97,7 @@ def as_expected(model: "SurvivalEstimator", known: Known) -> Expected:
         each = inputs - hazards.centre, relative.mean(2), (hazards.baseline + relative).exp()
         if n_draws > 1:
             drawn = [part.unflatten(0, (-1, n_draws)) for part in each]
-            doubt[rows], each = drawn[0].var(1, correction=0).cpu(), _over_draws(*drawn, hazards)
+            doubt[rows], each = drawn[0].var(1, correction=0).cpu(), _over_draws(hazards, *drawn)
         for table, part in zip((z, score, expected), each, strict=True):
             table.numpy()[rows] = part.cpu().numpy()
     return Expected(z, doubt, score, expected)
@@ -110,7 +110,7 @@ def _single(hazards: Hazards) -> Hazards:
 
 
 def _over_draws(
-    z: Tensor, score: Tensor, hazard: Tensor, hazards: Hazards
+    hazards: Hazards, z: Tensor, score: Tensor, hazard: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Each argument has rows and then draws, and each result only rows."""
     step = hazard.sum(2, keepdim=True) * hazards.knots.diff()

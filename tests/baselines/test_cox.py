@@ -1,5 +1,6 @@
 """The Cox models: against lifelines, on known truth, saved, adapted, and worked by hand."""
 
+import warnings
 from functools import cache
 
 import numpy as np
@@ -8,12 +9,15 @@ import pytest
 import torch
 from lifelines import CoxPHFitter
 
-from misscvae_lite.baselines import Cox, SplineCox, load_model, make_method, method_name
+from misscvae_lite.baselines import Cox, SplineCox, load_model, make_method, method_name, ridge_cox
 from misscvae_lite.baselines.cox import rubins_rules
 from misscvae_lite.baselines.cox_tables import CURVES, KNOTS
+from misscvae_lite.baselines.imputation import IterativeImputer, with_nan
 from misscvae_lite.baselines.partial_likelihood import PartialLikelihood
 from misscvae_lite.baselines.ridge_cox import CoxModel
+from misscvae_lite.baselines.ways import make_way
 from misscvae_lite.metrics.splines import powers
+from misscvae_lite.model.records import Records
 from misscvae_lite.simulation import Simulator
 
 pytestmark = pytest.mark.filterwarnings("ignore:Column")
@@ -53,7 +57,7 @@ def test_coefficients_and_errors_are_lifelines(weighted):
 def test_the_table_of_effects_gives_the_fitted_models_risks(name):
     model, times = fitted(name), torch.tensor([0.15, 0.5]).double()
     records = model.columns_.encode(X.assign(bmi=X["bmi"].mask(X.index == 0, 70)))
-    [terms] = model._terms(records._replace(x=records.x.double()), training=False)
+    [terms] = model._terms(records, training=False)
     as_fitted = model.model_.incidence(terms, times)
     torch.testing.assert_close(model._incidence(records, times), as_fitted)
 
@@ -137,3 +141,71 @@ def test_importance_weighting_mends_a_misspecified_model_where_the_new_site_lies
         for model in (Cox().fit(table, y), Cox().fit_weighted(table, y, new))
     )
     assert weighted < plain / 2
+
+
+def test_tied_times_follow_breslows_rule_in_any_order_of_rows():
+    rng = np.random.default_rng(3)
+    x, t, died = rng.normal(size=(2500, 3)), rng.integers(9, size=2500), rng.random(2500) < 0.4
+    died &= t > 0  # so some leave before the first event
+    weight, beta = rng.uniform(0.5, 2, 2500), np.array([0.5, -0.3, 0.1])
+    at_risk = torch.tensor(t >= t[died, None])
+
+    def by_definition(beta):
+        score, w = torch.tensor(x) @ beta, torch.tensor(weight)
+        return w[died] @ ((at_risk * w * score.exp()).sum(1).log() - score[died])
+
+    ours = PartialLikelihood(x, torch.tensor(t), torch.tensor(died), weight)
+    point, derivatives = torch.tensor(beta), torch.autograd.functional
+    assert ours.value(beta) == pytest.approx(by_definition(point).item())
+    np.testing.assert_allclose(ours.loss(beta)[1], derivatives.jacobian(by_definition, point))
+    np.testing.assert_allclose(ours.information(beta), derivatives.hessian(by_definition, point))
+
+
+def test_a_long_sorted_table_is_fitted_to_everyone_with_its_rare_flag_and_cause(monkeypatch):
+    rng, n = np.random.default_rng(4), 12_000
+    x = np.column_stack([np.sort(rng.normal(size=n)), np.arange(n) % 600 == 0])
+    ends = rng.exponential([np.ones(n), np.exp(-x @ [0.5, 1.5]), 150 * np.exp(x[:, 0])])
+    t, event = ends.min(0), ends.argmin(0)
+    records = Records(*[torch.tensor(x)] * 3, torch.tensor(t / t.max()), torch.tensor(event))
+    monkeypatch.setattr(ridge_cox, "MAX_ROWS", 500)
+    ours = ridge_cox.fit_cox(x, records, [np.zeros(2), np.array([0, 1e8])]).beta
+    for cause, terms in [(1, [0, 1]), (2, [0])]:
+        table = pd.DataFrame(x[:, terms]).assign(t=t, died=event == cause)
+        theirs = CoxPHFitter().fit(table, "t", "died").params_
+        np.testing.assert_allclose(ours[cause - 1, terms], theirs, atol=2e-3)
+
+    rare = ridge_cox.Sample.of(np.arange(n), records.event == 2, None)
+    assert len(rare.rows) == 500 and set(np.flatnonzero(event == 2)) < set(rare.rows)
+    assert rare.weight.sum() == pytest.approx(n)
+    assert abs(np.average(x[rare.rows, 0], weights=rare.weight)) < 0.15
+
+
+def test_penalties_chosen_on_a_sample_keep_a_curve(monkeypatch):
+    rng = np.random.default_rng(5)
+    z = np.sort(rng.normal(size=20_000))
+    hazard, table = 0.02 * np.exp(np.hypot(z, 1)), pd.DataFrame({"z": z})
+    t = rng.exponential(1 / hazard)
+    y = pd.DataFrame({"duration": t.clip(max=1), "event": 1 * (t < 1)})
+
+    def error(model):
+        risk = model.fit(table, y).predict_cumulative_incidence(table, [0.9])[:, 0]
+        return np.abs(np.log(risk / -np.expm1(-0.9 * hazard))).mean()
+
+    from_everyone, straight = error(SplineCox()), error(Cox())
+    monkeypatch.setattr(ridge_cox, "MAX_ROWS", 2000)
+    assert error(SplineCox()) < 1.2 * from_everyone < straight / 2
+
+
+@pytest.mark.parametrize(("missing", "sweeps"), [("ri_mask", 1), ("ice", 10)])
+def test_a_wide_chain_is_scikit_learns(missing, sweeps):
+    rng = np.random.default_rng(6)
+    x = (rng.normal(size=(300, 1)) + rng.normal(size=(300, 45))).astype(np.float32)
+    observed = rng.random(x.shape) > np.linspace(-0.05, 0.4, 45)
+    observed[:, 7] = False
+    x, observed = torch.tensor(x * observed), torch.tensor(observed)
+    records, way = Records(x, observed, observed, x[:, 0], x[:, 0]), make_way(missing)
+    way.learn(records, torch.arange(300), seed=0)
+    theirs = IterativeImputer(max_iter=sweeps, keep_empty_features=True)
+    with warnings.catch_warnings(action="ignore"):
+        filled = theirs.fit_transform(with_nan(records))
+    np.testing.assert_allclose(next(way.fill(records, training=False)), filled, atol=1e-8)

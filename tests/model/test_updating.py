@@ -83,3 +83,15 @@ def test_too_few_events_and_other_kinds_of_model_are_refused():
         fitted("misscvae").update(local.X[:6], local.y[:6])
     with pytest.raises(ValueError, match="Only MissCVAE with its default head"):
         make_method("mean").fit(local.X, local.y).update(local.X, local.y)
+
+
+@METHODS
+def test_parts_give_the_same_update_and_a_sample_the_same_level(method, monkeypatch):
+    model, local = fitted(method).unknown_if_blank("crp"), AWAY.sample(1500, seed=102)
+    X = local.X.sort_values("age")
+    y = local.y.loc[X.index]
+    whole = model.update(X, y).predict(X[:200])
+    monkeypatch.setattr("misscvae_lite.model.expectations.ROWS_AT_ONCE", 400)
+    np.testing.assert_allclose(model.update(X, y).predict(X[:200]), whole, rtol=1e-4)
+    monkeypatch.setattr("misscvae_lite.model.updating.MAX_LEVEL_ROWS", 500)
+    np.testing.assert_allclose(model.update(X, y).predict(X[:200]), whole, rtol=0.01)
