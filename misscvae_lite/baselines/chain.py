@@ -52,20 +52,22 @@ def _bayesian_ridge(x: Array, rows: NDArray[np.bool_], target: int) -> tuple[flo
     """The intercept and slopes, with the noise's and slopes' precisions by MacKay's updates."""
     if not rows.any():
         return 0.0, np.zeros(x.shape[1])
-    others = x.compress(rows, axis=0)
-    means = others.mean(0)
-    others -= means
-    y = others[:, target].copy()
-    others[:, target] = 0
-    squares, axes = np.linalg.eigh(others.T @ others)
-    squares, products = squares.clip(min=0), y @ others @ axes
-    of_noise, of_slopes, before = 1 / (y.var() + np.finfo(float).eps), 1.0, np.inf
+    n_rows, means = rows.sum(), rows @ x / rows.sum()
+    sums_of_squares = np.zeros((len(means), len(means)))
+    for part in chunks(len(x), 4096):
+        centred = x[part].compress(rows[part], axis=0) - means
+        sums_of_squares += centred.T @ centred
+    variance, with_target = sums_of_squares[target, target] / n_rows, sums_of_squares[target].copy()
+    with_target[target] = sums_of_squares[target] = sums_of_squares[:, target] = 0
+    squares, axes = np.linalg.eigh(sums_of_squares)
+    squares, products = squares.clip(min=0), with_target @ axes
+    of_noise, of_slopes, before = 1 / (variance + np.finfo(float).eps), 1.0, np.inf
     for _ in range(MAX_STEPS):
         shrunk = squares + of_slopes / of_noise
         slopes, n_determined = axes @ (products / shrunk), (squares / shrunk).sum()
-        residual = y - others @ slopes
+        residual = (x[:, target] - x @ slopes - (means[target] - means @ slopes))[rows]
         of_slopes = (n_determined + 2 * VAGUE) / (slopes @ slopes + 2 * VAGUE)
-        of_noise = (len(y) - n_determined + 2 * VAGUE) / (residual @ residual + 2 * VAGUE)
+        of_noise = (n_rows - n_determined + 2 * VAGUE) / (residual @ residual + 2 * VAGUE)
         if np.abs(slopes - before).sum() < SETTLED:
             break
         before = slopes
