@@ -143,7 +143,9 @@ def _dated_cohort(
 
 
 def _members(db: duckdb.DuckDBPyConnection, source: Source) -> pd.DataFrame:
-    """Return what the patient table says of the members, and their follow-up."""
+    """Make `members`. Return what the patient table says of them, and their follow-up."""
+    db.execute("""CREATE TABLE members AS
+        SELECT * FROM people JOIN judged USING (person) WHERE step IS NULL""")
     columns = ["patid", "age", *source.columns, "duration", "event"]
     columns += ["index_date"] if source.calendar else []
     table = db.sql(f"SELECT person, {', '.join(columns)} FROM members ORDER BY person").df()

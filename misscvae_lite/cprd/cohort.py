@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from misscvae_lite.data import check_output, read_table, write_table
 from misscvae_lite.data.meaning import Meaning
+from misscvae_lite.data.reading.frames import release
 from misscvae_lite.files import atomic_path
 
 AUDIT_TABLES = {
@@ -93,7 +96,8 @@ class Cohort:
     @property
     def categorical(self) -> list[str]:
         """The predictors that are categories, whether or not their labels look like numbers."""
-        return list(self.X.select_dtypes(exclude=["number", "bool"]).columns)
+        no_rows = self.table.head(0)[self.predictors]
+        return list(no_rows.select_dtypes(exclude=["number", "bool"]).columns)
 
     def __repr__(self) -> str:
         return f"Cohort({len(self.table):,} patients, {len(self.predictors)} predictors)"
@@ -156,8 +160,7 @@ class Cohort:
         known = about["known"] = _meaning(about)
         categorical = about.pop("categorical", [])
         if path.suffix.lower() == ".parquet":
-            table = pd.read_parquet(path)
-            table = table.where(table.notna(), float("nan"))
+            table = _read_parquet(path)
         else:
             ids = [name for name in (known.id, about["practice"]) if name]
             labels = [name for name in (about["region"], *categorical) if name]
@@ -190,6 +193,18 @@ def check_target(path: Path) -> dict[str, list[str]]:
             "has been edited. Move that file, or give the cohort another name."
         )
     return written
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    """Read a saved table, in which missing text is NaN as it was before it was saved."""
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        rows = pa.Table.from_batches(file.iter_batches(use_threads=False), file.schema_arrow)
+    table = rows.to_pandas(self_destruct=True, use_threads=False)
+    del rows
+    release()
+    for name in table.columns[table.dtypes == "object"]:
+        table[name] = table[name].where(table[name].notna(), float("nan"))
+    return table
 
 
 def _meaning(about: dict[str, Any]) -> Meaning:

@@ -17,6 +17,7 @@ from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain, suggest
 from misscvae_lite.data.reading.dictionary import described, read_dictionary
+from misscvae_lite.data.reading.frames import only, side_by_side
 from misscvae_lite.refusals import in_file
 
 
@@ -49,17 +50,17 @@ def complete(
     """Add joined columns and formulas to a cohort, and say what its predictors mean."""
     extra, notes = joined.columns(own, cohort.table[cohort.id])
     _check_new(study, "joined", list(extra.columns), cohort.table)
-    table = cohort.table.join(extra) if own else cohort.table
+    table = _with(cohort.table, extra)
     dates = extra.select_dtypes(["datetime", "datetimetz"]).columns
     notes += [f"Column '{name}' holds dates, so it is not a predictor." for name in dates]
     predictors = [*cohort.predictors, *extra.columns.drop(dates)]
     dictionary = _dictionary(study, cohort.known, table, predictors)
     predictors = [name for name in predictors if name not in dictionary.without]  # nobody has one
-    cleaned = dictionary.clean(table[predictors])
     for name in (name for name in predictors if name in dictionary.missing | dictionary.ranges):
+        cleaned = dictionary.clean(table[[name]])
         if blanked := table[name].count() - cleaned[name].count():
             notes.append(f"Values of '{name}' that the dictionary makes missing: {blanked:,}.")
-        table = table.assign(**{name: cleaned[name]})
+        table[name] = cleaned[name]
 
     worked = {name: d.formula for name, d in study.predictors.derived.items() if d.formula}
     read = [name for text in worked.values() for name in formulas.inputs(formulas.parse(text))]
@@ -70,8 +71,8 @@ def complete(
     }
     if worked:
         _check_new(study, "predictors.derived", list(worked), table)
-        values, dropped = with_formulas(study, _typed(table[predictors], sexes), worked)
-        table, notes = table.join(values[list(worked)]), notes + dropped
+        values, dropped = with_formulas(study, _typed(only(table, predictors), sexes), worked)
+        table, notes = _with(table, values[list(worked)]), notes + dropped
     last = list(study.predictors.derived)
     predictors = _without_left_out(study, [name for name in predictors if name not in last] + last)
 
@@ -91,12 +92,18 @@ def complete(
         known = describe(study, described(known, dictionary, table), table, source)
     return dataclasses.replace(
         cohort,
-        table=table[[*table.columns.drop(last), *last]],
+        table=only(table, [*table.columns.drop(last), *last]),
         predictors=predictors,
         tests=[name for name in tests if name in predictors],
         known=known,
         notes=cohort.notes + notes + _losses(study, table, cohort.unknown_units),
     )
+
+
+def _with(table: pd.DataFrame, extra: pd.DataFrame) -> pd.DataFrame:
+    """Return a table with further columns, or new values for some, sharing the rest."""
+    columns = {name: part[name] for part in (table, extra) for name in part.columns}
+    return side_by_side(columns, table.index)
 
 
 def _dictionary(
@@ -130,8 +137,8 @@ def _check_new(study: Study, key: str, names: list[str], table: pd.DataFrame) ->
 
 def _typed(X: pd.DataFrame, sexes: list[str]) -> pd.DataFrame:
     """Return the predictors with their labels as categories, as a formula needs them."""
-    labels = X.select_dtypes(exclude=["number", "bool"]).columns
-    X = X.astype(dict.fromkeys(labels, "category"))
+    labels = X.head(0).select_dtypes(exclude=["number", "bool"]).columns
+    X = _with(X, X[labels].astype("category"))
     if "sex" in labels and sexes:
         X["sex"] = X["sex"].cat.set_categories(sexes)
     return X

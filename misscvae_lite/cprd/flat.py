@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import duckdb
 import pandas as pd
+import pyarrow as pa
 
 from misscvae_lite.cprd import cleaning, derived, joined, predictors, selection
 from misscvae_lite.cprd.cohort import Cohort
@@ -12,6 +13,7 @@ from misscvae_lite.cprd.readers.table import Table, read
 from misscvae_lite.cprd.study import Study
 from misscvae_lite.data.labels import to_labels
 from misscvae_lite.data.names import find_column
+from misscvae_lite.data.reading.frames import emptied, only, side_by_side
 
 BLANK_OUTCOME = "No duration or no event code"
 
@@ -38,24 +40,32 @@ def flat_cohort(db: duckdb.DuckDBPyConnection, study: Study, data: Table) -> Coh
             f"Rows excluded for a blank event or duration: {blank:,}. If a blank event means "
             "censored, write 0 there."
         )
-    table = table.loc[db.sql("SELECT person FROM members ORDER BY person").df()["person"]]
+    excluded = db.sql("SELECT person FROM judged WHERE step IS NOT NULL").df()["person"]
+    if len(excluded):
+        stays = ~table.index.isin(excluded)
+        table = side_by_side(
+            {name: column[stays].reset_index(drop=True) for name, column in emptied(table)}
+        )
     results, audit = _clean(db, study, table)
-    table = table.assign(**{name: results[name] for name in results.columns})
+    for name in results.columns:
+        table[name] = results[name]
+    table["event"] = table["event"].astype(int)
 
     names = [name for name in names if name not in study.cohort.exclude_history]
     others = table.columns.drop([*names, *study.cohort.exclude_history, "duration", "event"])
-    table = table[[key, *others.drop(key), *names, "duration", "event"]].astype({"event": int})
-    incomplete = [name for name in table[names].select_dtypes("number") if table[name].isna().any()]
+    table = only(table, [key, *others.drop(key), *names, "duration", "event"])
+    numbers = table.head(0)[names].select_dtypes("number").columns
+    incomplete = [name for name in numbers if table[name].isna().any()]
     tests = list(dict.fromkeys([*(incomplete if data.tests is None else data.tests), *results]))
     for name in set(tests) - set(names):
         raise ValueError(f"{study.file}: data.tests: '{name}' is not a predictor. Take it out.")
     eligible = selection.eligible(db, study)
     if sex:
         eligible[sex] = eligible.pop("sex")
-    count = max(table["event"], default=1) or 1
+    count = int(table["event"].to_numpy().max(initial=1))
     causes = meaning.causes or [f"event {k}" for k in range(1, count + 1)]
     cohort = Cohort(
-        table.reset_index(drop=True),
+        table,
         replace(meaning, causes=causes, eligible=eligible),
         practice=data.practice,
         region=data.region,
@@ -74,28 +84,35 @@ def flat_cohort(db: duckdb.DuckDBPyConnection, study: Study, data: Table) -> Coh
 def _load_people(
     db: duckdb.DuckDBPyConnection, study: Study, table: pd.DataFrame, roles: dict[str, str | None]
 ) -> None:
-    """Make `patients` and `people`, as the rules of selection expect them."""
-    patients = pd.DataFrame({"person": table.index})
+    """Show the table as `patients` and `people`, as the rules of selection expect them."""
+    given = {
+        "person": table.index.to_series(),
+        "duration": table["duration"],
+        "event": table["event"],
+    }
     for role, column in roles.items():
         if column:
-            patients[role] = to_labels(table[column]) if role == "sex" else table[column]
+            given[role] = to_labels(table[column]) if role == "sex" else table[column]
     if study.cohort.age:
-        patients["given_age"] = table["age"]
-    insert(db, "patients", patients)
-    db.execute("""CREATE TABLE outcomes (person INT, duration DOUBLE, event DOUBLE);
-        CREATE TABLE flags (person INT, list INT)""")
-    insert(db, "outcomes", table[["duration", "event"]].assign(person=table.index))
+        given["age"] = table["age"]
+    history = []
     for name in study.lists()["cohort.exclude_history"] + study.lists()["cohort.require_history"]:
         if not table[name].dropna().isin([0, 1]).all():
             raise ValueError(
                 f"{study.data.path}: column '{name}' selects patients, so it must hold 0 and 1."
             )
-        having = pd.DataFrame({"person": table.index[table[name] == 1], "list": study.place(name)})
-        insert(db, "flags", having)
-    db.execute("""CREATE TABLE people AS
-        SELECT * EXCLUDE (lists), given_age AS age, coalesce(lists, []) AS history
-        FROM patients JOIN outcomes USING (person)
-        LEFT JOIN (SELECT person, list(list) AS lists FROM flags GROUP BY 1) USING (person)""")
+        place = study.place(name)
+        given[f"has_{place}"] = table[name] == 1
+        history.append(f"if(has_{place}, {place}, -1)")
+    db.register("given", pa.table({name: pa.array(column) for name, column in given.items()}))
+    labels = [f"{role if column else 'NULL'}::TEXT AS {role}" for role, column in roles.items()]
+    db.execute(f"""
+        DROP TABLE patients;
+        CREATE VIEW people AS
+        SELECT {", ".join([*(name for name in given if name not in roles), *labels])},
+            [{", ".join(history)}]::INT[] AS history
+        FROM given;
+        CREATE VIEW patients AS FROM people""")
 
 
 def _clean(

@@ -101,12 +101,10 @@ def eligible(db: duckdb.DuckDBPyConnection, study: Study) -> dict[str, list[floa
 
 
 def select(db: duckdb.DuckDBPyConnection, steps: Steps) -> pd.DataFrame:
-    """Make the table `members` from `people`, and return the cohort's flow."""
+    """Make `judged`, the step at which each of `people` leaves if any, and return the flow."""
     cases = [f"WHEN ({stays}) IS NOT TRUE THEN {i}" for i, stays in enumerate(steps.values())]
     db.execute(f"""
-        CREATE TABLE judged AS SELECT person, CASE {" ".join(cases)} END AS step FROM people;
-        CREATE TABLE members AS SELECT * FROM people JOIN judged USING (person) WHERE step IS NULL
-    """)
+        CREATE TABLE judged AS SELECT person, CASE {" ".join(cases)} END AS step FROM people""")
     counts = dict(db.sql("SELECT step, count(*) FROM judged GROUP BY step").fetchall())
     excluded = [0, *(counts.get(i, 0) for i in range(len(steps)))]
     flow = pd.DataFrame({"step": ["In the files", *steps], "excluded": excluded})

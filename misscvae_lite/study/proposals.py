@@ -14,6 +14,7 @@ from misscvae_lite.cprd.study import Study
 from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.outcomes import DAYS
+from misscvae_lite.data.reading.frames import side_by_side
 from misscvae_lite.data.reading.table_file import TableFile
 
 _NUMBERS = "one two three four five six seven eight nine ten twelve twenty thirty ninety".split()
@@ -50,11 +51,11 @@ def readable_columns(data: Table) -> pd.DataFrame:
     with suppress(ValueError):
         named = [data.duration, data.event, *data.drop, *filter(None, [data.id])]
         file = TableFile(data.path, named, lambda name: True, data.sheet)
-        for name in file.columns:
+        for name in file.each(file.columns):
             with suppress(ValueError):
                 if not file.holds_objects(name):
                     columns[name] = file.inferred(name)
-    return pd.DataFrame(columns)
+    return side_by_side(columns)
 
 
 def is_calendar(values: pd.Series) -> bool:
@@ -75,8 +76,9 @@ def entry(table: pd.DataFrame, data: Table) -> str | None:
     trends = {}
     for name, values in table.items():
         unused = name in data.drop or pd.api.types.is_datetime64_any_dtype(values)
-        usable = is_calendar(values) and values.notna().mean() >= 0.95 and values.nunique() > 1
-        if unused and usable and _BIRTH.isdisjoint(words_of(name)):
+        if not (unused and is_calendar(values) and _BIRTH.isdisjoint(words_of(name))):
+            continue
+        if values.notna().mean() >= 0.95 and values.nunique() > 1:
             trends[str(name)] = values.rank().corr(table[data.duration].rank())
     falling = [name for name, trend in trends.items() if trend < -0.1 or name == "index_date"]
     return min(falling, key=trends.__getitem__, default=None)
@@ -94,6 +96,7 @@ def labels(table: pd.DataFrame, data: Table) -> list[str]:
         str(name)
         for name, values in table.items()
         if plain(name) not in roles
+        and values.head(10_000).nunique() <= FEW_VALUES  # which spares counting a quantity's
         and values.nunique() <= FEW_VALUES
         and (_is_short_scale(values) or not set(words_of(name)).isdisjoint(_DESCRIBING))
         and not may_name_someone(name)

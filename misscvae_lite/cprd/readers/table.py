@@ -6,10 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
+import pandas as pd
 from pydantic import model_validator
 
 from misscvae_lite.cprd.percentages import read_percentages
 from misscvae_lite.data.names import plain
+from misscvae_lite.data.reading.frames import side_by_side
 from misscvae_lite.data.reading.patients import Patients, Roles, read_patients
 from misscvae_lite.data.reading.yaml_file import Keyword, Location, Names
 
@@ -55,9 +57,17 @@ def read(study: "Study", data: Table) -> Patients:
     patients = read_patients(
         data.path, roles, numbers, said.known_at_start, aside, study.dictionary
     )
-    table, meaning = patients.table.assign(**risks), patients.meaning
-    for name in table.columns.intersection(["duration", "event", *["row"] * (not data.id)]):
+    columns, meaning = (
+        {name: patients.table[name] for name in patients.table.columns},
+        patients.meaning,
+    )
+    columns |= risks
+    for name in (
+        name for name in columns if name in ["duration", "event", *["row"] * (not data.id)]
+    ):
         raise ValueError(f"{study.file}: data.drop: add '{name}', which is not the study's {name}.")
     if data.id is None:
-        table, meaning = table.assign(row=(table.index + 1).astype(str)), replace(meaning, id="row")
-    return patients._replace(table=table.join(patients.y), meaning=meaning)
+        columns["row"] = pd.Series((patients.y.index + 1).astype(str))
+        meaning = replace(meaning, id="row")
+    columns |= {name: patients.y[name] for name in patients.y.columns}
+    return patients._replace(table=side_by_side(columns, patients.y.index), meaning=meaning)

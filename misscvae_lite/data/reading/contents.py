@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Collection
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree.ElementTree import ParseError
@@ -12,16 +13,22 @@ from xml.etree.ElementTree import ParseError
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.reading import formats
 from misscvae_lite.data.reading.archives import Part, only_part
+from misscvae_lite.data.reading.cells import any_match, arrow_text
+from misscvae_lite.data.reading.frames import emptied, side_by_side
 from misscvae_lite.data.reading.header import TEXT, under_header
 from misscvae_lite.data.reading.r_data import read_r
-from misscvae_lite.data.reading.text import MAX_BYTES, encoding_of, text_rows
+from misscvae_lite.data.reading.text import MAX_BYTES, encoding_of, telling_text, text_rows
 from misscvae_lite.data.reading.values import LineFault
 
 BLANKS = ["", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"]
+_ANY_CASE = sorted(
+    {"".join(cased) for word in BLANKS for cased in product(*zip(word, word.upper(), strict=True))}
+)
 TOTALS = ["total", "totals", "grand total", "sum", "mean", "average"]
 _DAMAGED = (pa.ArrowException, zipfile.BadZipFile, zlib.error, ParseError, KeyError)
 
@@ -62,7 +69,7 @@ def read_contents(
     except _DAMAGED as error:
         raise ValueError(f"{path} cannot be read ({error}). Export it again.") from error
     columns: dict[str, pd.Series] = {}
-    for position, (label, column) in enumerate(found.columns.items()):
+    for position, (label, column) in enumerate(emptied(found.columns)):
         name = tidy_heading(label)
         column = blank_missing(column) if found.separator else _declared(column)
         if name and name not in columns:
@@ -71,8 +78,12 @@ def read_contents(
             raise ValueError(f"{path} has two columns named '{name}'. Rename or remove one.")
         elif used(name) and column.notna().any() and not (position == 0 and column.is_unique):
             raise ValueError(f"{path}: column {position + 1} has values but no name. Name it.")
-    table = pd.DataFrame(columns).rename_axis("line")
-    filled = table.dropna(how="all")
+    table = side_by_side(columns)
+    table.index = table.index.rename("line")
+    has_values = np.zeros(len(table), bool)
+    for column in columns.values():
+        has_values |= column.notna().to_numpy()
+    filled = table if has_values.all() else table[has_values]
     if found.separator:
         refuse_totals(filled, path)
     labels = {tidy_heading(name): own for name, own in found.labels.items()}
@@ -83,7 +94,7 @@ def read_contents(
 
 def _read(part: Part, wanted: set[str], sheet: str | None, quotes: bool) -> Contents:
     path, suffix = Path(str(part)), part.suffix
-    in_place = suffix in formats.PARQUET and not part.depth
+    in_place = not part.depth and (suffix in formats.PARQUET or suffix not in formats.NOT_TEXT)
     content = b"" if in_place else part.read(MAX_BYTES)
     if suffix in formats.OLD_SHEETS:
         raise ValueError(f"{path}: save it as CSV or .xlsx first.")
@@ -100,11 +111,13 @@ def _read(part: Part, wanted: set[str], sheet: str | None, quotes: bool) -> Cont
     elif suffix in formats.R:
         declared = read_r(content, path)
     else:
-        encoding = encoding_of(content, path)
-        rows, separator = text_rows(io.BytesIO(content), encoding, path, wanted, quotes)
-        return Contents(under_header(rows, wanted, path), separator, {}, {})
-    lines = pd.RangeIndex(1, len(declared.frame) + 1)
-    return Contents(declared.frame.set_axis(lines), "", declared.labels, declared.titles)
+        with part.open() if in_place else io.BytesIO(content) as file:
+            encoding = encoding_of(telling_text(file), path)
+            file.seek(0)
+            rows, separator = text_rows(file, encoding, path, wanted, quotes)
+            return Contents(under_header(rows, wanted, path), separator, {}, {})
+    declared.frame.index = pd.RangeIndex(1, len(declared.frame) + 1)
+    return Contents(declared.frame, "", declared.labels, declared.titles)
 
 
 def tidy_heading(label: object) -> str:
@@ -114,12 +127,14 @@ def tidy_heading(label: object) -> str:
 
 def blank_missing(column: pd.Series) -> pd.Series:
     """Trim text, and blank each spelling of a missing value. Among words, `Na` is sodium."""
-    column = column.str.strip().str.strip("\0")
-    blank = column.str.lower().isin(BLANKS)
-    if (sodium := column.isin(["Na"])).any() and not column.str.fullmatch(r"[-\d.,/ ]*\d").any():
-        blank &= ~sodium
-    guarded = column.str.match("'+[=+@-]", na=False)  # by `write_table`, against a spreadsheet
-    return column.mask(guarded, column.str.slice(1)).mask(blank)
+    text = pc.ascii_trim(pc.utf8_trim_whitespace(arrow_text(column)), "\0")
+    blanks = [cell for cell in _ANY_CASE if cell != "Na"]
+    if pc.any(pc.equal(text, "Na")).as_py() and any_match(text, r"[-\d.,/ ]*\d"):
+        blanks.append("Na")
+    text = pc.if_else(pc.is_in(text, pa.array(blanks, text.type)), None, text)
+    if pc.any(pc.starts_with(text, "'")).as_py():  # as `write_table` guards against a spreadsheet
+        text = pc.replace_substring_regex(text, r"^'('*[=+@-])", r"\1")
+    return pd.Series(pd.array(text, TEXT), column.index, name=column.name)
 
 
 def _declared(column: pd.Series) -> pd.Series:

@@ -34,8 +34,9 @@ def says_what_happened(column: pd.Series) -> bool:
 
 def to_events(column: pd.Series, codes: Mapping[str, int]) -> pd.Series:
     """Return event codes, with NaN where the cell is blank. `codes` maps the user's own labels."""
-    keys = to_labels(column, warn=False).map(label_key, na_action="ignore")
-    found = sorted(keys.dropna().unique())
+    labels = to_labels(column, warn=False)
+    keys = {label: label_key(label) for label in labels.dropna().unique()}
+    found = sorted(set(keys.values()))
     reading: Mapping[str, float | None]
     if codes:
         given = {label_key(label): code for label, code in codes.items()}
@@ -66,7 +67,7 @@ def to_events(column: pd.Series, codes: Mapping[str, int]) -> pd.Series:
                 f"outcome: {say.recoding({key[:40]: code for key, code in known.items()})}."
             )
         )
-    events = keys.map(reading).astype(float)
+    events = labels.map({label: reading[key] for label, key in keys.items()}).astype(float)
     check_event_codes(events.dropna(), str(column.name))
     return events
 

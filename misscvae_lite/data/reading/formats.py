@@ -116,10 +116,16 @@ def _excel_text(value: object) -> str:
 
 def read_parquet(source: Path | io.BytesIO) -> pd.DataFrame:
     """Read every column, a named index included. Whole numbers keep their digits beside blanks."""
-    table = pq.ParquetFile(source).read()
     whole = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
-    frame = table.to_pandas(ignore_metadata=True, types_mapper=whole.get)
-    return frame.drop(columns=[name for name in frame if name.startswith("__index_level_")])
+    columns: list[pd.Series] = []
+    with pq.ParquetFile(source) as file:
+        for name in dict.fromkeys(file.schema_arrow.names):  # one at a time, to hold little twice
+            if not name.startswith("__index_level_"):
+                named = file.read([name]).to_pandas(ignore_metadata=True, types_mapper=whole.get)
+                columns += [column for _, column in named.items()]
+    frame = pd.DataFrame(dict(enumerate(columns)), copy=False)
+    frame.columns = pd.Index([column.name for column in columns])
+    return frame
 
 
 def read_statistical(content: bytes, suffix: str, path: Path) -> Declared:

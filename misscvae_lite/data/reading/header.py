@@ -7,6 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
 
 from misscvae_lite.data.names import plain
 
@@ -82,14 +83,23 @@ def blocks_under_header(
         if line > header_line and (len(header) in (1, len(row)) or _filled(row))
     )
     while True:
-        block = list(islice(body, size))
-        for line, row in block:
+        lines: list[int] = []
+        cells: list[str] = []
+        for line, row in islice(body, size):
             if len(row) != len(header):
                 raise ValueError(
                     f"{path}, line {line} has {len(row)} fields, but the header on line "
                     f"{header_line} has {len(header)}. Mend or remove that line."
                 )
-        lines = pd.Index([line for line, _ in block], dtype=int)
-        yield pd.DataFrame([row for _, row in block], lines, header, dtype=TEXT)
-        if len(block) < size:
+            lines.append(line)
+            cells += row
+        yield _block(cells, lines, header)
+        if len(lines) < size:
             return
+
+
+def _block(cells: list[str], lines: list[int], header: Row) -> pd.DataFrame:
+    """Return cells, which are listed row after row, as a table."""
+    text, width = pa.array(cells, pa.large_string()), len(header)
+    columns = {place: pd.array(text[place::width], TEXT) for place in range(width)}
+    return pd.DataFrame(columns, pd.Index(lines, dtype=int)).set_axis(header, axis=1)

@@ -27,6 +27,7 @@ from misscvae_lite.data.reading.events import (
     says_what_happened,
     to_events,
 )
+from misscvae_lite.data.reading.frames import side_by_side
 from misscvae_lite.data.reading.table_file import TableFile
 from misscvae_lite.data.reading.values import check_one_row_each
 from misscvae_lite.data.reading.yaml_file import Names, Section, TimeUnit
@@ -101,7 +102,7 @@ def read_patients(
     if roles.region:
         table[roles.region] = to_labels(file.as_written(roles.region))
     predictors, notes = [], []
-    for name in others:
+    for name in file.each(others):
         if plain(name) in map(plain, aside):
             table[name] = file.inferred(name)
             continue
@@ -141,8 +142,9 @@ def read_patients(
         meant = set(map(plain, [*roles.categorical, *known_at_start]))
         for name in (name for name in predictors if plain(name) not in meant):
             refuse_id_name(table[name].rename(name))
-    frame = pd.DataFrame(table, y.index).reset_index(drop=True)
-    return Patients(frame, y.reset_index(drop=True), predictors, meaning, notes)
+    frame = side_by_side(table, y.index)
+    frame.index = y.index = pd.RangeIndex(len(y))
+    return Patients(frame, y, predictors, meaning, notes)
 
 
 def _with_dictionary(file: TableFile, roles: Roles, path: Path, predictors: list[str]) -> Roles:

@@ -1,6 +1,6 @@
 """A table on disk, whose columns are each read as the caller needs them."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
@@ -17,6 +17,7 @@ from misscvae_lite.data.reading.contents import (
     read_contents,
     with_labels,
 )
+from misscvae_lite.data.reading.frames import release
 from misscvae_lite.data.reading.header import TEXT
 
 #: Codes for a missing value: `999` in every predictor, `bmi=999` in one, or lists by column.
@@ -76,6 +77,13 @@ class TableFile:
             self.columns[name] = blank_codes(self.columns[name], own_codes)
         return {name: codes[name] for name in predictors if name in codes}
 
+    def each(self, names: Iterable[str]) -> Iterator[str]:
+        """Yield these names, and let go of each one's cells when the caller has read them."""
+        for name in list(names):
+            yield name
+            del self.columns[name]
+            release()
+
     def ids(self, name: str) -> pd.Series:
         """Text that keeps every character."""
         return values.to_ids(as_text(self.columns[name]), self.path)
@@ -107,7 +115,7 @@ class TableFile:
         """Whether a column holds dates, even ones that cannot be read with certainty."""
         column = self.columns[name]
         if column.dtype == TEXT:
-            written = values.holds_dates(column) and not values.holds_numbers(column)
+            written = not values.holds_numbers(column) and values.holds_dates(column)
             return written or values.holds_dates_as_numbers(column)
         return pd.api.types.is_datetime64_any_dtype(column)
 

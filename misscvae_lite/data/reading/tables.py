@@ -45,7 +45,7 @@ def read_table(
         sheet=sheet,
     )
     table = {}
-    for name in file.columns:
+    for name in file.each(file.columns):
         if name in text:
             table[name] = file.ids(name)
         elif name in categorical:

@@ -33,20 +33,20 @@ def encoding_of(content: bytes, name: object) -> str:
     return "utf-8-sig" if match.encoding == "utf_8" else match.encoding
 
 
-def _telling_text(path: Path) -> bytes:
+def telling_text(file: IO[bytes]) -> bytes:
     """Return the first block that is not plain ASCII, which reads alike in every encoding."""
-    with path.open("rb") as file:
-        while block := file.read(2**17):
-            if not block.isascii() or b"\0" in block[:2]:
-                block += file.readline(2**21)  # so that no character is cut in half
-                return block + b"\0" * (len(block) % 2)  # UTF-16 comes in pairs
+    while block := file.read(2**17):
+        if not block.isascii() or b"\0" in block[:2]:
+            block += file.readline(2**21)  # so that no character is cut in half
+            return block + b"\0" * (len(block) % 2)  # UTF-16 comes in pairs
     return b""
 
 
 def utf8_file(part: Part, folder: Path) -> Path:
     """Return a plain UTF-8 file of any size: the part itself, or a copy of it in `folder`."""
     path = part.unpack(folder)
-    encoding = encoding_of(_telling_text(path), part)
+    with path.open("rb") as content:
+        encoding = encoding_of(telling_text(content), part)
     if encoding == "utf-8-sig":
         return path
     copy = folder / f"{secrets.token_hex(4)}.txt"

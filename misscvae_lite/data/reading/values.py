@@ -1,11 +1,15 @@
 """Turn a column of text cells into ids, labels, numbers or dates, or say why it cannot be."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from misscvae_lite.data.labels import to_labels
+from misscvae_lite.data.reading.cells import all_match, any_match, arrow_text, holds, longest
 from misscvae_lite.data.reading.header import TEXT
 from misscvae_lite.refusals import Refusal, Remedies
 
@@ -50,6 +54,8 @@ def check_one_row_each(ids: pd.Series, path: Path) -> None:
 
 def to_ids(column: pd.Series, path: Path) -> pd.Series:
     """Keep every character of an id or code, and refuse one that has been through a float."""
+    if all_match(column, r"\d+"):  # as nearly all are
+        return _objects(column)
     if (by_r := column.str.fullmatch(r"\d(?:\.\d\d?)?e\+0\d").fillna(False)).any():
         column = column.copy()  # R writes 100000 as 1e+05, and loses nothing
         column[by_r] = [f"{float(cell):.0f}" for cell in column[by_r]]
@@ -64,14 +70,14 @@ def to_ids(column: pd.Series, path: Path) -> pd.Series:
 def decimal_marks(column: pd.Series) -> set[str]:
     """Return the decimal marks under which the whole column is numbers."""
     column = _truth_as_digits(column)
-    return {mark for mark, pattern in NUMBER.items() if column.str.fullmatch(pattern).all()}
+    return {mark for mark, pattern in NUMBER.items() if all_match(column, pattern)}
 
 
 def usual_decimal_mark(cells: pd.DataFrame, separator: str) -> str | None:
     """Return the decimal mark that a file's columns show, or None where that is in doubt."""
     if separator in ("", " "):
         return "."
-    if separator == "," and not any(cells[c].str.contains(",", regex=False).any() for c in cells):
+    if separator == "," and not any(holds(cells[c], ",") for c in cells):
         return "."
     marks = [decimal_marks(column) for _, column in cells.items()]
     shown = {mark for possible in marks if len(possible) == 1 for mark in possible}
@@ -82,7 +88,7 @@ def usual_decimal_mark(cells: pd.DataFrame, separator: str) -> str | None:
 
 def infer(column: pd.Series, path: Path, mark: str | None) -> pd.Series:
     """Read a column as what it holds. A single number makes it a column of numbers."""
-    if column.str.fullmatch(r"\d+").all() and column.str.fullmatch(r"\d{16,}").any():
+    if all_match(column, r"\d+") and longest(column) >= 16:
         return to_ids(column, path)
     if holds_dates_as_numbers(column):
         why = "looks like a number for a date. Format the column as dates, or drop it."
@@ -94,8 +100,8 @@ def infer(column: pd.Series, path: Path, mark: str | None) -> pd.Series:
 
 def holds_numbers(column: pd.Series) -> bool:
     """Say whether the column is blank, true and false, quantities, or has even one number."""
-    numeric = _truth_as_digits(column).str.fullmatch("|".join(f"(?:{p})" for p in NUMBER.values()))
-    if numeric.any() or column.isna().all():
+    number = "|".join(f"(?:{pattern})" for pattern in NUMBER.values())
+    if column.isna().all() or any_match(_truth_as_digits(column), number):
         return True
     return column[column.str.fullmatch(QUANTITY).fillna(False)].nunique() > MAX_BANDS
 
@@ -107,6 +113,11 @@ def to_numbers(
 
     A `required` column cannot be read in any other way, so its message offers none.
     """
+    if usual == ".":
+        with suppress(pa.ArrowInvalid):  # numbers as a program writes them need no more thought
+            numbers = _floats(column)
+            if np.isfinite(numbers).sum() == column.count():
+                return numbers
     column, marks = _truth_as_digits(column), decimal_marks(column)
     if not marks:
         best = max(NUMBER.values(), key=lambda pattern: column.str.fullmatch(pattern).sum())
@@ -125,14 +136,14 @@ def to_numbers(
         refuse(column, column.str.contains("[.,]"), path, doubt)
     mark = marks.pop() if len(marks) == 1 else usual or "."
     plain = column.str.replace(f"[{'.,'.replace(mark, '')}{SPACES}]", "", regex=True)
-    numbers = plain.str.replace(",", ".").astype("float64[pyarrow]").astype(float)
+    numbers = _floats(plain.str.replace(",", "."))
     refuse(column, numbers.abs() == float("inf"), path, "is too large. Correct or blank it.")
     return numbers
 
 
 def holds_dates(column: pd.Series) -> bool:
     """Say whether even one cell has the look of a date, so that none becomes a category."""
-    return bool(column.str.fullmatch(f"(?:{DATE}|{SHORT_DATE})(?:{TIME})?").any())
+    return any_match(column, f"(?:{DATE}|{SHORT_DATE})(?:{TIME})?")
 
 
 def holds_dates_as_numbers(column: pd.Series) -> bool:
@@ -166,11 +177,16 @@ def to_dates(column: pd.Series, path: Path, order: str | None = None) -> pd.Seri
 
 
 def _truth_as_digits(column: pd.Series) -> pd.Series:
-    lower = column.str.lower()
-    if lower.dropna().isin(["true", "false"]).all():
-        return lower.str.replace("true", "1").str.replace("false", "0")
+    if all_match(column, "[Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]"):
+        return column.str.lower().str.replace("true", "1").str.replace("false", "0")
     return column
 
 
+def _floats(column: pd.Series) -> pd.Series:
+    numbers = arrow_text(column).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return pd.Series(numbers, column.index, name=column.name, copy=True)
+
+
 def _objects(column: pd.Series) -> pd.Series:
-    return column.astype(object).where(column.notna(), float("nan"))
+    cells = column.to_numpy(object, na_value=np.nan)
+    return pd.Series(cells, column.index, object, column.name, copy=False)
