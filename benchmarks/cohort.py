@@ -25,7 +25,7 @@ from misscvae_lite.cprd.synthetic.recording import UNIT_IDS
 SEED = 0
 PATIENTS, ROWS = 10_000, 1_000_000  # in each set
 SETS = 50
-STUDIES = {"aurum": ["mortality", "ckd", "cvd"], "dated": ["mortality"]}
+STUDIES = {"aurum": ["mortality", "ckd", "cvd", "diabetes"], "dated": ["mortality"]}
 SCANS = {  # each counts the cells of the columns that the reader needs
     "aurum": """SELECT count(patid), count(obsdate), count(medcodeid), count(value),
             count(numunitid), count(obstypeid)

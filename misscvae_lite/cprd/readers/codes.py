@@ -55,18 +55,20 @@ class Codes:
         An `optional` name may have no codes.
         """
         notes = []
-        request, files = self.request, [f for f in sorted(folder.glob("*")) if list_names(f)]
+        request = self.request
+        files = {file: names for file in sorted(folder.glob("*")) if (names := list_names(file))}
         headings = {plain(name): chosen for name, chosen in columns.items()}
         for name in columns:
-            if not any(plain(name) in list_names(file) for file in files):
+            if not any(plain(name) in names for names in files.values()):
                 hint = suggest(name, [stem(file) for file in files])
                 raise ValueError(
                     f"{request.file}: data.codelist_columns: no codelist is named '{name}'. {hint}"
                 )
         for name in request.names:
             where = f"{request.file}: {request.keys.get(name, 'data.codelists')}"
-            found = [file for file in files if plain(name) in list_names(file)]
-            found = [file for file in found if plain(stem(file)) == plain(name)] or found
+            wanted = plain(name)
+            found = [file for file, names in files.items() if wanted in names]
+            found = [file for file in found if plain(stem(file)) == wanted] or found
             if not found and name not in optional:
                 hint = suggest(name, [stem(file) for file in files]) or "Check data.codelists."
                 raise ValueError(f"{where}: {folder} has no codelists named '{name}'. {hint}")

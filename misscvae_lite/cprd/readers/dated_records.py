@@ -151,7 +151,8 @@ def _fields(scan: Scan, top: pd.DataFrame, layout: RecordFile, key: str) -> Fiel
             f"CASE WHEN {sign} IN ('<', '≤') THEN -1 WHEN {sign} IN ('>', '≥') THEN 1 END"
         )
     fields = Fields(id=column(key), code=code, **columns)
-    refuted = [_matches(scan.column(name), REFUTED) for name in _unsettled(scan, layout, fields)]
+    cells = map(scan.column, _unsettled(scan, layout, fields))
+    refuted = [f"if({cell} = '', false, {_matches(cell, REFUTED)})" for cell in cells]
     return replace(fields, doubted=" OR ".join(refuted) or "false")
 
 

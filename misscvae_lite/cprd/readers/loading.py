@@ -7,7 +7,7 @@ of `data.values`, and the rows that were set aside are loaded in their turn.
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +20,7 @@ from misscvae_lite.data.reading import values
 from misscvae_lite.data.reading.header import TEXT
 
 TOP_ROWS = 200_000  # their spellings are learned first, so that few rows are set aside
+ROW_BYTES = 50  # of a short row of text
 DATE, RESULT, CATEGORY = 0, 1, 2  # what a code's records carry
 # Given spellings of codes, return `written`, `key` and `carries` for those that the study wants.
 Match = Callable[[pd.Series, Path], pd.DataFrame]
@@ -35,13 +36,16 @@ CREATE OR REPLACE TABLE known_labels (written TEXT, number INT, labelled BOOL DE
 # A code that is padded, or has been through a float, passes so that Python can judge it.
 SIEVED = """(FROM part SEMI JOIN sieve
     ON passes = if(contains(code, '+') OR contains(code, '.') OR contains(code, ' '), '?', code))"""
-# Each row that is or may be wanted. `label` is a result's unit, or a record's category.
+# Each row that is or may be wanted. Only for these are the `fields` worked out. `label` is a
+# result's unit, or a record's category.
 CODED = f"""
-SELECT part.*, key, CASE WHEN carries = {RESULT} THEN {{plain_number}} END AS plain,
-    CASE WHEN carries = {RESULT} AND NOT coalesce(isfinite(plain), false) THEN value END AS odd,
-    CASE carries WHEN {RESULT} THEN unit WHEN {CATEGORY} THEN category ELSE '' END AS label,
-    CASE WHEN carries = {DATE} THEN {{denied}} END AS denied
-FROM {{part}} AS part LEFT JOIN known_codes ON written = code WHERE key IS NULL OR key >= 0
+SELECT *, CASE WHEN carries = {RESULT} AND NOT coalesce(isfinite(plain), false) THEN value END odd
+FROM (
+    SELECT *, CASE WHEN carries = {RESULT} THEN {{plain_number}} END AS plain,
+        CASE carries WHEN {RESULT} THEN unit WHEN {CATEGORY} THEN category ELSE '' END AS label,
+        CASE WHEN carries = {DATE} AND value <> '' THEN {{denied}} END AS denied
+    FROM (SELECT {{fields}}, line, key, carries FROM {{part}}
+          LEFT JOIN known_codes ON written = code WHERE key IS NULL OR key >= 0))
 """
 LOAD = """
 INSERT INTO records
@@ -84,7 +88,12 @@ class Fields:
     doubted: str = "NULL"
 
     def sql(self) -> str:
-        return ", ".join(f"{sql} AS {name}" for name, sql in asdict(self).items())
+        """Return the SQL for every part, on rows that have their `code` beside their columns."""
+        parts = asdict(self) | {"code": "code"}
+        return ", ".join(f"{sql} AS {name}" for name, sql in parts.items())
+
+
+AS_NAMED = Fields(*Fields.__annotations__)  # those of `sample`, which are worked out already
 
 
 @contextmanager
@@ -105,7 +114,8 @@ def loading(scanner: Scanner) -> Iterator[None]:
 
 def next_row(scanner: Scanner) -> int:
     """Return a rowid of `records` below which no later record will stand."""
-    return one(scanner.db, "coalesce(max(rowid) + 1, 0) FROM records")
+    # The size counts deleted rows too, whose rowids are not used again.
+    return one(scanner.db, "estimated_size FROM duckdb_tables() WHERE table_name = 'records'")
 
 
 class Loader:
@@ -133,9 +143,9 @@ class Loader:
         self.scanner, self.db = scanner, scanner.db
         self.match, self.dates, self.labels, self.mark = match, dates, labels, mark
         # A number with a decimal point and nothing else needs no table of spellings.
-        plain_number = "try_cast(value AS DOUBLE)" if mark == "." else "NULL::DOUBLE"
+        self.plain_number = "try_cast(value AS DOUBLE)" if mark == "." else "NULL::DOUBLE"
         self.part = SIEVED if sieve else "part"
-        self.coded = CODED.format(plain_number=plain_number, part=self.part, denied=denied)
+        self.denied = denied
         self.known_dates: list[pd.Series] = []
         self.known_results: list[pd.Series] = []
         self.started = False
@@ -144,33 +154,38 @@ class Loader:
 
     def load(self, scan: Scan, fields: Fields) -> None:
         """Append a scan's wanted rows."""
-        db, rows = self.db, scan.rows.project(fields.sql())
-        load = LOAD.format(coded=self.coded)
+        db = self.db
 
         def check(single: Scan) -> None:
-            single.rows.project(f"{fields.sql()}, {single.line} AS line").create_view("part")
+            _show(single, fields, single.line)
             with single.in_order():
-                self._learn(single, fields)
+                self._learn(single, fields, self._coded(fields))
 
         with scan.naming_faults(check):
             if not self.started:
                 self.started = True
-                rows.limit(TOP_ROWS).project("*, 0 AS line").create_view("part")
-                db.execute("CREATE OR REPLACE TABLE sample AS FROM part")
+                _show(replace(scan, rows=scan.rows.limit(_top_rows(scan))), fields)
+                db.execute(f"""CREATE OR REPLACE TABLE sample AS
+                    SELECT {fields.sql()}, line FROM {self.part}""")
                 with suppress(ValueError):  # later rows may settle what these leave in doubt
                     self._learn_sample(scan, fields)
             start = next_row(self.scanner)
-            rows.create_view("part")
+            _show(scan, fields)
             with self.scanner.watching(scan):
-                db.execute(load)
+                db.execute(LOAD.format(coded=self._coded(fields)))
             db.execute(SET_ASIDE.format(start=start))
             if one(db, "count(*) FROM sample"):
                 self._learn_sample(scan, fields)
-                db.execute(load)
+                db.execute(LOAD.format(coded=self._coded(AS_NAMED)))
+
+    def _coded(self, fields: Fields) -> str:
+        return CODED.format(
+            fields=fields.sql(), part=self.part, plain_number=self.plain_number, denied=self.denied
+        )
 
     def _learn_sample(self, scan: Scan, fields: Fields) -> None:
         self.db.execute("CREATE OR REPLACE VIEW part AS FROM sample")
-        self._learn(scan, fields)
+        self._learn(scan, fields, self._coded(AS_NAMED))
 
     def _new(self, rows: str, column: str, known: str, scan: Scan, field: str) -> pd.Series:
         """Return a column's unknown spellings, each indexed by the first line that has it."""
@@ -183,7 +198,7 @@ class Loader:
         values.refuse(new, new.str.match(' +"'), scan.name, why)
         return new
 
-    def _learn(self, scan: Scan, fields: Fields) -> None:
+    def _learn(self, scan: Scan, fields: Fields, coded: str) -> None:
         """Read the new spellings in `part`. Only a wanted record of a known patient can fail."""
         db, path = self.db, scan.name
         if len(new := self._new(self.part, "code", "known_codes", scan, fields.code)):
@@ -191,10 +206,13 @@ class Loader:
             insert(db, "known_codes", wanted[["written", "key", "carries"]])
             others = new[~new.isin(wanted["written"])]
             insert(db, "known_codes", others.to_frame("written").assign(key=-1))
-        db.execute(f"CREATE OR REPLACE TABLE coded AS {self.coded}")
-        if len(new := self._new("coded", "id", "known_ids", scan, fields.id)):
-            self._learn_ids(new, path)
-        rows = "(FROM coded JOIN known_ids ON written = id WHERE person >= 0)"
+        with_people = f"""CREATE OR REPLACE TABLE coded AS SELECT id, person, date, odd, label, line
+            FROM ({coded}) LEFT JOIN known_ids ON written = id"""
+        db.execute(with_people)
+        if one(db, "count(*) > count(person) FROM coded"):
+            self._learn_ids(self._new("coded", "id", "known_ids", scan, fields.id), path)
+            db.execute(with_people)
+        rows = "(FROM coded WHERE person >= 0)"
         if len(new := self._new(rows, "date", "known_dates", scan, fields.date)):
             # The dates met before may show whether the new ones are day first.
             every = pd.concat([new, *self.known_dates])
@@ -225,6 +243,18 @@ class Loader:
         values.refuse(new, new.isin(near["written"]), path, why)
         self.db.execute("""INSERT INTO known_ids
             SELECT written, coalesce(person, -1) FROM new_ids LEFT JOIN patients USING (patid)""")
+
+
+def _show(scan: Scan, fields: Fields, line: str = "0") -> None:
+    """Make `part`: a scan's own columns, with each row's `code` and `line`."""
+    columns = ", ".join(f"c{place}" for place in range(len(scan.header)))
+    scan.rows.project(f"{columns}, {fields.code} AS code, {line} AS line").create_view("part")
+
+
+def _top_rows(scan: Scan) -> int:
+    """Return how many rows to learn from first: about one in a hundred of a large file's."""
+    size = sum(path.stat().st_size for path in scan.files)
+    return max(TOP_ROWS, min(size // (100 * ROW_BYTES), 10 * TOP_ROWS))
 
 
 def _beside(written: pd.Series, **columns: pd.Series) -> pd.DataFrame:

@@ -2,20 +2,24 @@
 
 import csv
 import io
+import os
 import secrets
 import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO
 
 import charset_normalizer
+import numpy as np
 
 from misscvae_lite.data.reading.archives import Part
 from misscvae_lite.data.reading.header import HEADER_WITHIN, Rows, find_header, names_in
 
 MAX_BYTES = 2 * 10**9
+WINDOW = 2**24  # bytes of a file that are mapped into memory at once
 SEPARATORS = "\t;|,"  # on a tie the earlier wins, since commas also occur inside values
 
 
@@ -42,10 +46,28 @@ def telling_text(file: IO[bytes]) -> bytes:
     return b""
 
 
+def _plain_bytes(path: Path) -> int:
+    """Return how much of a file `telling_text` may skip. All cores look, since files are large."""
+    size = path.stat().st_size
+
+    def is_plain(start: int) -> bool:
+        window = np.memmap(path, np.uint8, "r", start, (min(WINDOW, size - start),))
+        return bool(window.max() < 128 and window[:2].all())
+
+    starts = range(0, size, WINDOW)
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+        for start, plain in zip(starts, pool.map(is_plain, starts), strict=True):
+            if not plain:
+                pool.shutdown(cancel_futures=True)
+                return start
+    return size
+
+
 def utf8_file(part: Part, folder: Path) -> Path:
     """Return a plain UTF-8 file of any size: the part itself, or a copy of it in `folder`."""
     path = part.unpack(folder)
     with path.open("rb") as content:
+        content.seek(_plain_bytes(path))
         encoding = encoding_of(telling_text(content), part)
     if encoding == "utf-8-sig":
         return path
