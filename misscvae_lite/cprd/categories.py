@@ -41,19 +41,19 @@ def categories(db: duckdb.DuckDBPyConnection, study: Study) -> tuple[pd.DataFram
             smoked = [level for level in levels if level not in never + passive]
         chosen = db.sql(
             f"""
-            SELECT DISTINCT ON (person) person, category,
+            SELECT person, first(category ORDER BY {order}, category) AS label,
                 min(earliest) FILTER (list_contains($smoked::TEXT[], category))
-                    OVER (PARTITION BY person) < latest AS smoked_before
+                    < first(latest ORDER BY {order}) AS smoked_before
             FROM (SELECT person, category, count(*) AS records,
                       min(date) AS earliest, max(date) AS latest
                   FROM matched JOIN codes USING (key, list) JOIN members USING (person)
                   WHERE list = {place} AND fault = 0 AND date <= index_date
                     AND list_contains($levels::TEXT[], category)
                   GROUP BY ALL)
-            ORDER BY person, {order}, category""",
+            GROUP BY person""",
             params={"smoked": smoked, "levels": levels},
         ).df()
-        labels = chosen["category"].astype(object)
+        labels = chosen["label"].astype(object)
         if isinstance(rule, Smoking):
             usual = _named(levels, "former", None, where)
             given = [levels[i] for i in match_labels(pd.Series([rule.former]), levels) if i >= 0]

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from misscvae_lite.data import find_column, read_table, write_table
 from misscvae_lite.data.reading.archives import Part
+from misscvae_lite.data.reading.text import utf8_file
 
 CLEAN = """id,age,hba1c,town,seen,days
 0091000000000012001,64,52.5,Bâle,2010-04-30,1200
@@ -74,6 +75,20 @@ def test_a_file_as_people_save_it_gives_the_clean_result(saved, form, text):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 def test_a_rare_symbol_in_a_short_file_is_kept(saved, encoding):
     assert read_table(saved("a,b\n1,x\n2,≥5 units\n".encode(encoding)))["b"][1] == "≥5 units"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_symbol_far_down_a_file_settles_its_encoding(tmp_path, monkeypatch, encoding):
+    monkeypatch.setattr("misscvae_lite.data.reading.text.WINDOW", 2**17)
+    written, path = "a,b\n" + "1,mg\n" * 100_000 + "2,µg\n", tmp_path / "long.csv"
+    path.write_bytes(written.encode(encoding))
+    assert utf8_file(Part(path), tmp_path).read_text(encoding="utf-8") == written
+    assert read_table(path)["b"].iloc[-1] == "µg"
+
+
+def test_the_last_cell_of_a_long_column_counts(saved):
+    with pytest.raises(ValueError, match="line 50002, column 'b': 'inf' is not a number"):
+        read_table(saved("a,b\n" + "1,2.5\n" * 50_000 + "1,inf\n"))
 
 
 def test_names_come_back_as_they_were_asked_for(saved):

@@ -5,13 +5,14 @@ column in memory until Python next collects its garbage.
 """
 
 from collections.abc import Iterator
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 BLOCK = 20_000  # cells
-Text = pd.Series | pa.Array | pa.ChunkedArray
+Text: TypeAlias = pd.Series | pa.Array | pa.ChunkedArray
 
 
 def arrow_text(column: Text) -> pa.Array | pa.ChunkedArray:

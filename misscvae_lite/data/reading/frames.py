@@ -19,9 +19,9 @@ def only(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
 def emptied(table: pd.DataFrame) -> Iterator[tuple[str, pd.Series]]:
     """Yield each column and its name, taking it out of the table so that it can be freed."""
     names = list(table.columns)
-    table.columns = pd.RangeIndex(len(names))  # names may repeat
+    table.columns = pd.RangeIndex(len(names)).astype(str)  # since names may repeat
     for position, name in enumerate(names):
-        yield name, table.pop(position)
+        yield name, table.pop(str(position))
         release()
 
 

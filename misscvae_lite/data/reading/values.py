@@ -160,12 +160,13 @@ def to_dates(column: pd.Series, path: Path, order: str | None = None) -> pd.Seri
     cells = pd.Series(text.dropna().unique(), dtype=TEXT)
     parts = cells.str.replace(r"[-/. ]*([A-Za-z]+)[-/. ]*", r"-\1-", regex=True)
     parts = parts.str.replace("[/.]", "-", regex=True).str.replace("9999", str(NO_END))
+    in_one_order = parts[~parts.str.fullmatch(r"\d\d?-\d\d?-\d{4}")]
     readings = []
     for name, numeric in {"day_first": "%d-%m-%Y", "month_first": "%m-%d-%Y"}.items():
         if order in (None, name):
             dates = pd.to_datetime(parts, format=numeric, errors="coerce")
             for spelling in ("%Y-%m-%d", "%d-%b-%Y", "%d-%B-%Y"):
-                dates = dates.fillna(pd.to_datetime(parts, format=spelling, errors="coerce"))
+                dates = dates.fillna(pd.to_datetime(in_one_order, format=spelling, errors="coerce"))
             readings.append(dates.set_axis(pd.Index(cells)).reindex(text).set_axis(text.index))
     best, *others = sorted(readings, key=lambda dates: dates.isna().sum())
     refuse(column, best.isna() & text.notna(), path, "is not a possible date. Correct or blank it.")
