@@ -25,7 +25,7 @@ from misscvae_lite.model.averaging import mean_of_draws
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.hazards import Hazards
 from misscvae_lite.model.legs import Leg, MovingInputs
-from misscvae_lite.model.records import Folds, Records, chunks
+from misscvae_lite.model.records import Folds, Records, chunks, random_rows
 from misscvae_lite.model.training import one_thread
 
 ENOUGH_EVENTS = 2000  # held out, to choose a spline model's penalties
@@ -184,8 +184,7 @@ class Cox(SurvivalEstimator):
 
 def _at_most(n_rows: int, records: Records) -> Records:
     """A random sample, in the order of the records."""
-    rows = np.random.default_rng(0).permutation(records.n_rows)[:n_rows]
-    return records.take(torch.from_numpy(np.sort(rows)))
+    return records.take(random_rows(records.n_rows, n_rows).sort().values)
 
 
 def _values_and_mask(records: Records) -> Array:

@@ -32,10 +32,12 @@ from .blend import ALL_HEADS, Blend, fit_blend
 from .encoding import Unencoded
 from .factor import StagedFactors
 from .factor_em import fit_factor_model, sampled_rows
+from .factor_legs import head_inputs_along
 from .hazards import Hazards
 from .heads import Head
 from .history import Adaptation
 from .latent import LatentModel
+from .legs import Leg, MovingInputs
 from .paper import PaperMissCVAE
 from .records import HeadRows, Records, chunks
 from .regression import EMBEDDING, MASK, STEP, VALUE, fit_regressions
@@ -182,6 +184,9 @@ class MissCVAE(LatentModel):
 
     def _inputs(self, records: Records) -> Tensor:
         return self.head_inputs(self._ready(records))
+
+    def _inputs_along(self, leg: Leg) -> MovingInputs:
+        return head_inputs_along(self, leg)
 
     def _embed(self, batch: Records) -> tuple[Tensor, Tensor]:
         return self.factors_.embed(batch)

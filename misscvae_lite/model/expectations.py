@@ -1,16 +1,12 @@
 """What a model makes of each person at a new site, kept in little room for updating.py."""
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
-from misscvae_lite.data.checks.screening import Screened
-
-from .averaging import Known
+from .averaging import Known, Patients
 from .hazards import Hazards
 from .knots import N_INTERVALS
 from .records import chunks
@@ -39,47 +35,40 @@ class Site(NamedTuple):
     share_unsure: float  # of the people, who have something unknown
 
     @classmethod
-    def of(cls, model: "SurvivalEstimator", screened: Screened, pooled: pd.DataFrame) -> "Site":
-        """The eligible people's own hazards, and the inputs that their `pooled` table gives."""
-        n_rows, n_inputs = len(pooled), len(model._hazards().centre)
+    def of(
+        cls, model: "SurvivalEstimator", own: Patients, eligible: Tensor, pooled: Patients
+    ) -> "Site":
+        """The `eligible` rows' `own` hazards, and the inputs that their `pooled` table gives."""
+        n_rows, n_inputs = pooled.n_rows, len(model._hazards().centre)
         z = torch.empty(n_rows, n_inputs, dtype=torch.float16)
         score = torch.empty(n_rows, model.n_causes_)
         hazard = torch.empty(n_rows, model.n_causes_, N_INTERVALS)
         doubt, total, squares = torch.zeros(3, n_inputs).double()
-        eligible, n_unsure = np.flatnonzero(screened.eligible), 0
+        was_changed, n_unsure = _differs(own, eligible, pooled), 0
         for part in chunks(n_rows, ROWS_AT_ONCE):
-            some = rows_of(screened, eligible[part])
-            own, as_pooled = model._known(some), model._known(some, pooled.iloc[part])
-            people = as_expected(model, own)
-            if len(changed := _differing_rows(own, as_pooled)):
-                theirs = as_expected(model, as_pooled.take(changed))
+            known = own.known(eligible[part])
+            people = as_expected(model, known)
+            if len(changed := was_changed[part].nonzero()[:, 0]):
+                theirs = as_expected(model, pooled.known(part.start + changed))
                 people.z[changed], people.doubt[changed] = theirs.z, theirs.doubt
             z[part], score[part], hazard[part] = people.z, people.score, people.hazard
             doubt += people.doubt.sum(0)
             total += people.z.sum(0)
             squares += people.z.square().sum(0)
-            n_unsure += int(own.unknown.any(1).sum())
+            n_unsure += int(known.unknown.numpy().any(1).sum())
         # They cannot tell the effect of an input that is mostly drawn, so it stays as it is.
         is_mostly_drawn = doubt > (squares - total**2 / n_rows).clamp(min=0)
         z[:, is_mostly_drawn] = 0
         return cls(z, score, hazard, n_unsure / n_rows)
 
 
-def rows_of(screened: Screened, rows: np.ndarray) -> Screened:
-    """Enough of these rows to encode them."""
-    return replace(
-        screened,
-        columns={name: cells[rows] for name, cells in screened.columns.items()},
-        remarks={},
-        exclusions=screened.exclusions[rows],
-        unknown={name: is_unknown[rows] for name, is_unknown in screened.unknown.items()},
-    )
-
-
-def _differing_rows(first: Known, second: Known) -> Tensor:
-    fields = ((each.unknown, *each.records[:3]) for each in (first, second))  # not the outcomes
-    differs = [(a.numpy() != b.numpy()).any(1) for a, b in zip(*fields, strict=True)]
-    return torch.from_numpy(np.flatnonzero(np.any(differs, axis=0)))
+def _differs(own: Patients, eligible: Tensor, pooled: Patients) -> Tensor:
+    """Whether pooling changed anything in each eligible row."""
+    differs = np.zeros(pooled.n_rows, dtype=bool)
+    for everyone, after in zip(own.table.values, pooled.table.values, strict=True):
+        before = everyone[eligible.numpy()]
+        differs |= (before != after) & ~(np.isnan(before) & np.isnan(after))
+    return torch.from_numpy(differs)
 
 
 def as_expected(model: "SurvivalEstimator", known: Known) -> Expected:

@@ -1,8 +1,7 @@
 """Divide a patient's risk among their predictors."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,6 @@ import torch
 from torch import Tensor
 
 from .averaging import Known, mean_of_draws
-from .factor_legs import head_inputs_along
 from .intervals import log_log
 from .legs import Leg, MovingInputs, incidence_along
 from .recalibration import recalibrate
@@ -108,12 +106,10 @@ def _risks(model: "SurvivalEstimator", leg: Leg, n_draws: int, time: Tensor) -> 
     return risks[..., 0].unflatten(0, (-1, leg.n_steps)).cpu()
 
 
-def _inputs_along(model: Any) -> Callable[[Leg], MovingInputs] | None:
+def _inputs_along(model: "SurvivalEstimator") -> Callable[[Leg], MovingInputs] | None:
     """A model with a table of hazards can say what moves. Any other must read whole records."""
     try:
         model._hazards()
     except ValueError:
         return None
-    if model.kind == "misscvae":
-        return partial(head_inputs_along, model)
     return getattr(model, "_inputs_along", None)

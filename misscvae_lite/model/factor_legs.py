@@ -1,7 +1,7 @@
 """The default's `head_inputs` along a leg, from only the columns that change on it."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
@@ -9,8 +9,11 @@ from torch import Tensor
 from .factor import StagedFactors
 from .legs import Leg, MovingInputs, places_of
 
+if TYPE_CHECKING:
+    from .default import MissCVAE
 
-def head_inputs_along(model: Any, leg: Leg) -> MovingInputs:
+
+def head_inputs_along(model: "MissCVAE", leg: Leg) -> MovingInputs:
     """z_x moves at every step, and each missing value drifts with it, along its loadings."""
     leg = replace(leg, first=model._ready(leg.first), last=model._ready(leg.last))
     first, last = model.head_inputs(leg.first), model.head_inputs(leg.last)

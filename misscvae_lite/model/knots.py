@@ -84,9 +84,9 @@ def interval(t: Tensor, knots: Tensor) -> Tensor:
 def crude_rates(t: Tensor, died: Tensor, knots: Tensor, weight: Tensor | float = 1.0) -> Tensor:
     """Events over weighted time at risk in each interval, nudged towards the overall rate."""
     events = torch.bincount(interval(t[died], knots), minlength=N_INTERVALS)
-    at_risk = torch.cat(
-        [(weight * time_spent(t, pair)[:, 0]).sum()[None] for pair in knots.unfold(0, 2, 1)]
-    )
+    at_risk = t.new_empty(N_INTERVALS)  # a list of results would pin each step's memory
+    for number, pair in enumerate(knots.unfold(0, 2, 1)):
+        at_risk[number] = (weight * time_spent(t, pair)[:, 0]).sum()
     overall = (events.sum() + 0.01) / (at_risk.sum() + 1e-6)
     nudged = (events + 0.5) / (at_risk + 0.5 / overall)
     # A spike of events in a moment has so little time at risk that the nudge would erase it.

@@ -42,7 +42,7 @@ def fit_record_model(
     scored = rows.take(slice(constants.N_SCORED))
     risks = torch.cat([risks_of(scored.take(part)) for part in chunks(scored.n_rows, 2048)])
     importance = _importance(entries, values[: len(risks)], log_log(risks).numpy())
-    order = np.argsort(-importance, kind="stable")
+    order = np.argsort(-importance.round(10), kind="stable")  # the tests of a panel tie
     ranks = [_hypercube(importance[order], n) for n in constants.N_RECORD_DRAWS]
     tables = mean.round(4), loadings, noise, order, *ranks, np.ones(())
     model = RecordModel(entries, *map(torch.tensor, tables))

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
-import numpy as np
 import pandas as pd
 import torch
 from scipy.special import pdtr, pdtrc
@@ -19,13 +18,14 @@ from torch import Tensor
 from misscvae_lite.data.checks.screening import Screened
 from misscvae_lite.data.kinds import FEWEST
 
+from .averaging import Patients
 from .constants import CHANGE_VARIANCES, LEVEL_AGAIN_FROM, MAX_RATIO, N_LEVEL_STEPS, RELEARN_FROM
 from .evidence import Prior, maximise
-from .expectations import Site, as_expected, rows_of
+from .expectations import Site, as_expected
 from .hazards import Hazards
 from .knots import N_INTERVALS, time_spent
 from .poisson import Chunk, Poisson
-from .records import chunks
+from .records import chunks, random_rows
 
 if TYPE_CHECKING:
     from .base import SurvivalEstimator
@@ -69,23 +69,27 @@ def update(
     is each person's own: at a small site, pooling would make everyone look more alike.
     """
     if model.reads_unknowns and len(pooled) >= RELEARN_FROM:  # enough to show the site's habits
-        model._learn_record_model(model._known(screened, pooled).completed())
-    site, hazards = Site.of(model, screened, pooled), model._hazards()
+        model._learn_record_model(model._patients(screened, pooled))
+    own, eligible = model._patients(screened), torch.tensor(screened.eligible).nonzero()[:, 0]
+    site = Site.of(model, own, eligible, model._patients(screened, pooled))
+    hazards = model._hazards()
     device = hazards.knots.device
     events = _regress(hazards.cpu(), site, t, event)
     hazards.to(device)
     if site.share_unsure > LEVEL_AGAIN_FROM:
-        _set_level(model, screened, t, events)
+        _set_level(model, own, eligible, t, events)
 
 
-def _set_level(model: "SurvivalEstimator", screened: Screened, t: Tensor, events: Tensor) -> None:
+def _set_level(
+    model: "SurvivalEstimator", own: Patients, eligible: Tensor, t: Tensor, events: Tensor
+) -> None:
     """Make the model expect as many `events` (rows, causes) in all as the regression did.
 
     The regression saw each person's mean draw. A new slope also changes the spread of their draws,
     and so their mean risk.
     """
-    rows = np.sort(np.random.default_rng(0).permutation(len(t))[:MAX_LEVEL_ROWS])
-    known = model._known(rows_of(screened, np.flatnonzero(screened.eligible)[rows]))
+    rows = random_rows(len(t), MAX_LEVEL_ROWS)
+    known = own.known(eligible[rows])
     hazards, wanted = model._hazards(), events[rows].double().sum(0)
     at_risk = time_spent(t[rows].double(), hazards.knots.cpu())
     for _ in range(N_LEVEL_STEPS):
@@ -104,7 +108,7 @@ def _regress(hazards: Hazards, site: Site, t: Tensor, event: Tensor) -> Tensor:
         if cause == 0:
             _refuse_another_outcome(rows)
         prior = Prior(groups, torch.arange(len(groups)), variances, start=0.0)
-        regression = Poisson(cast(list[Chunk], rows), lambda z: [z], torch.ones(1, N_INTERVALS))
+        regression = Poisson(rows, lambda z: [z], torch.ones(1, N_INTERVALS))
         fitted = maximise(regression, prior, torch.zeros(len(groups)).double())
         _apply(hazards, cause, torch.cat([fitted.weights[None], fitted.errors()]), means)
         of_terms, of_intervals = fitted.weights.float().split([1 + len(means), N_INTERVALS])
