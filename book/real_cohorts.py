@@ -18,11 +18,12 @@ import pandas as pd
 from book.experiments import blanks, sites, trials
 from book.experiments.cohorts import COHORTS
 from book.experiments.grid import ABLATIONS
-from book.experiments.runner import job_key, run_jobs
+from book.experiments.runner import job_key, results_of
 from book.experiments.stored import StoredTable
 from book.experiments.trials import SEED, Fit
 from misscvae_lite.baselines import TABLE_2
 from misscvae_lite.keys import key
+from misscvae_lite.runner import Runner
 from notebooks.companion import RESULTS
 
 CACHE = RESULTS.parents[1] / "_build" / "real_cohorts"
@@ -83,7 +84,7 @@ SIMPLE: dict[str, tuple[Callable[[], Iterator[Row]], Callable[[Any], dict[str, A
 TABLES = ("real_cohorts", *SIMPLE)
 
 
-def store(name: str, out: Path, cache: Path, jobs: int, again: bool = False) -> None:
+def store(name: str, out: Path, cache: Path, jobs: int | None, again: bool = False) -> None:
     """Fit and score the rows that one table lacks, and write it with its record."""
     table = StoredTable(out / f"{name}.csv", again)
     if name not in SIMPLE:
@@ -101,7 +102,7 @@ def store(name: str, out: Path, cache: Path, jobs: int, again: bool = False) -> 
     )
 
 
-def _store_contests(table: StoredTable, cache: Path, jobs: int) -> None:
+def _store_contests(table: StoredTable, cache: Path, jobs: int | None) -> None:
     """Every entrant is scored against the first, so each row rests on the fits of both."""
     keys, parts = [], []
     for cohort in COHORTS:
@@ -116,7 +117,7 @@ def _store_contests(table: StoredTable, cache: Path, jobs: int) -> None:
 
 
 def _contest(
-    table: StoredTable, cohort: str, methods: dict[str, str], cache: Path, jobs: int
+    table: StoredTable, cohort: str, methods: dict[str, str], cache: Path, jobs: int | None
 ) -> None:
     """Add these methods' rows. The first is needed for the differences, even if it is stored."""
     data = trials.trial(cohort, "held_out")
@@ -132,8 +133,8 @@ def _contest(
             table.add(row_key, pd.DataFrame([row]), own[0]["made"])
 
 
-def _run(run: Callable[[Any], Any], each: list[Any], cache: Path, jobs: int) -> list[Any]:
-    results = run_jobs(run, each, cache, jobs)
+def _run(run: Callable[[Any], Any], each: list[Any], cache: Path, jobs: int | None) -> list[Any]:
+    results = results_of(run, each, cache, Runner(jobs))
     if failed := [f"{j}: {r['error']}" for j, r in zip(each, results, strict=True) if "error" in r]:
         raise SystemExit("\n".join(["These jobs failed. The others are kept.", *failed]))
     return results
@@ -144,7 +145,7 @@ def main() -> None:
     parser.add_argument("--tables", nargs="+", choices=TABLES, default=TABLES)
     parser.add_argument("--out", type=Path, default=RESULTS)
     parser.add_argument("--cache", type=Path, default=CACHE)
-    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--jobs", type=int)
     parser.add_argument("--again", action="store_true", help="run the current rows too")
     options = parser.parse_args()
     for name in options.tables:

@@ -21,7 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     add("--tables", nargs="+", help="default: all")
     add("--scenarios", nargs="+", help="such as A or skewed")
     add("--methods", nargs="+", help="default: all")
-    add("--jobs", type=int, default=-1, help="cells at once (default: one a core)")
+    add("--jobs", type=int, help="cells at once (default: one a core)")
     add("--scheduler", metavar="ADDRESS", help="of a Dask cluster")
     return parser
 

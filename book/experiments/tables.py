@@ -8,10 +8,11 @@ import pandas as pd
 from book.experiments.blanks import run_given_cell
 from book.experiments.grid import TABLES
 from book.experiments.grid_cell import TIMES, Cell, GivenCell, Result, run_cell
-from book.experiments.runner import job_key, run_jobs
+from book.experiments.runner import job_key, results_of
 from book.experiments.stored import StoredTable
 from misscvae_lite.baselines import METHODS
 from misscvae_lite.keys import key
+from misscvae_lite.runner import Runner
 from misscvae_lite.simulation import SCENARIOS
 
 _METHODS = (*METHODS, "boosted_hazards", "floor")
@@ -25,7 +26,7 @@ def reproduce(
     tables: Collection[str] = tuple(TABLES),
     scenarios: Collection[str] = tuple(SCENARIOS),
     methods: Collection[str] = _METHODS,
-    jobs: int = -1,
+    jobs: int | None = None,
     scheduler: str | None = None,
     again: bool = False,
 ) -> list[str]:
@@ -48,12 +49,12 @@ def reproduce(
     }
     if not any(plans.values()):
         raise ValueError("No cell of the grid has these tables, scenarios and methods.")
-    failures = []
+    failures, runner = [], Runner(jobs, scheduler)
     for name, plan in ((name, plan) for name, plan in plans.items() if plan):
         table = StoredTable(out / f"{name}.csv", again)
         wanted = {row_key: row for row_key, row in plan.items() if row_key not in table.rows}
         print(f"{name}: {len(wanted)} of {len(plan)} cells to run", flush=True)
-        results = run_jobs(_run, [cell for _, cell in wanted.values()], cache, jobs, scheduler)
+        results = results_of(_run, [cell for _, cell in wanted.values()], cache, runner)
         for (row_key, (labels, cell)), result in zip(wanted.items(), results, strict=True):
             if "error" in result:
                 failures.append(f"{name} {labels}: {result['error']}")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
@@ -191,7 +190,7 @@ def remarks_on_methods(study: Workspace) -> str:
     text = words("")
     for setting in study.settings.values():
         for method, own in study.predictions(setting).items():
-            predicted = np.isfinite(own.curves[0, :, -1])
+            predicted = own.risk(own.times[-1]).notna()
             if not predicted.all() and not study.is_remedy(method):
                 share = study.rules.share(predicted.sum(), len(predicted))
                 text += words(" People predicted by {} ({}): {}.", own.label, setting.title, share)

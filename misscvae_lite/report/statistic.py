@@ -68,7 +68,7 @@ class Statistic:
     def _apply(self, at: AtHorizon) -> Any:
         if not self.of_curves:
             return self.function(at.risk, *at.outcome, **at.weights)
-        curves, times = at.curves()
+        curves, times = at.curves(competing=False)
         if len(times) < 3:  # a column of existing risks has one time
             return None
         duration, event, _ = at.outcome

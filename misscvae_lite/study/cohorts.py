@@ -1,7 +1,8 @@
 """A study's cohort: built once, kept in private/, and made ready for the analysis."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -105,6 +106,22 @@ def only_predictors(cohort: Cohort, kept: Collection[str]) -> Cohort:
     )
 
 
+def columns_in_place(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
+    """Return some columns, to be read and not changed. `table[names]` would copy them."""
+    return pd.DataFrame({name: table[name] for name in names}, table.index, copy=False)
+
+
+def with_columns(table: pd.DataFrame, new: Mapping[str, Any]) -> pd.DataFrame:
+    """Return the table with these columns added or replaced. `assign` would copy the others."""
+    return pd.DataFrame(dict(table.items()) | dict(new), table.index, copy=False)
+
+
+def table_key(table: pd.DataFrame) -> str:
+    """Digest a table's names, types and values, a column at a time."""
+    hashed = partial(pd.util.hash_pandas_object, index=False)
+    return key(*((name, str(own.dtype), key(hashed(own).to_numpy())) for name, own in table.items()))
+
+
 def entry_column(cohort: Cohort, analysis: Analysis) -> str | None:
     """Return the column of the time of entry: as it is declared, or else the index date."""
     columns = cohort.table.columns.difference([cohort.id, cohort.practice, "duration", "event"])
@@ -132,12 +149,12 @@ def pooled(cohort: Cohort, analysis: Analysis) -> tuple[Cohort, pd.DataFrame]:
     threshold, table = smallest_shown(analysis.small_cell_threshold), cohort.table
     risks = [_risk_column(cohort, analysis, name) for name in analysis.existing_risks]
     kept = [cohort.id, cohort.practice, entry_column(cohort, analysis), *risks, "duration", "event"]
-    others = table.select_dtypes(exclude=["datetime", "datetimetz"]).columns.difference(kept)
+    others = table[:0].select_dtypes(exclude=["datetime", "datetimetz"]).columns.difference(kept)
     columns = [name for name in table.columns if name in [*cohort.predictors, *others]]
-    changed = pool_table(table[columns], threshold, cohort.known)
+    changed = pool_table(columns_in_place(table, columns), threshold, cohort.known)
     cohort = with_pooled_events(cohort, analysis)
     changed["event"], known = cohort.table["event"], cohort.known
-    new = table.assign(**{str(name): changed[name] for name in changed})
+    new = with_columns(table, {str(name): changed[name] for name in changed})
     labels = dict(known.labels)
     for name in labels.keys() & set(new.columns):
         left = set(new[name].dropna().unique())
@@ -151,7 +168,7 @@ def with_pooled_events(cohort: Cohort, analysis: Analysis) -> Cohort:
     """Return the cohort with only its rare competing events pooled."""
     threshold = smallest_shown(analysis.small_cell_threshold)
     after, known = pool_outcome(cohort.table["event"].to_numpy(), threshold, cohort.known)
-    return replace(cohort, table=cohort.table.assign(event=after), known=known)
+    return replace(cohort, table=with_columns(cohort.table, {"event": after}), known=known)
 
 
 def printable(cohort: Cohort, definition: Study, analysis: Analysis) -> frozenset[str]:
@@ -165,7 +182,7 @@ def printable(cohort: Cohort, definition: Study, analysis: Analysis) -> frozense
     names += [*chosen.measurements, *chosen.derived]
     limited = [name for name, rule in cohort.known.eligible.items() if not isinstance(rule[0], str)]
     names += [
-        name for name in table.select_dtypes("number").columns if name in [*cohort.units, *limited]
+        name for name in table[:0].select_dtypes("number").columns if name in [*cohort.units, *limited]
     ]
     if not isinstance(definition.data, Table):
         names += ["age", "sex", "ethnicity", "smoking", "deprivation"]

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from misscvae_lite.baselines import load_model, method_name
 from misscvae_lite.cprd import Cohort
@@ -20,8 +19,9 @@ from misscvae_lite.data.profile import Profile
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.refusals import Refusal, in_file
 from misscvae_lite.study import inherited
-from misscvae_lite.study.cohorts import only_predictors, pooled, with_pooled_events
-from misscvae_lite.study.fitting import Curves, Times, adapt, predict_curves, read_each_way
+from misscvae_lite.study.cohorts import columns_in_place, only_predictors, pooled, with_columns, with_pooled_events
+from misscvae_lite.study.curves import Places
+from misscvae_lite.study.fitting import Times, Values, adapt, predict_curves, read_each_way
 from misscvae_lite.study.settings import Analysis
 from misscvae_lite.study.sides import Impossible, Rows
 
@@ -59,9 +59,10 @@ class External:
         screened = screen(cohort.table, profile, meaning, trusted, blanks=blanks)
         cohort = self._eligible(cohort, screened, trusted)
         # The predictors as `predict` cleans them. A fold could fail the same checks by chance.
-        X = pd.DataFrame(screened.columns)[screened.eligible].reset_index(drop=True)
+        X = pd.DataFrame(screened.columns, copy=False)
+        X = X if screened.eligible.all() else X[screened.eligible].reset_index(drop=True)
         self.cohort, self.pooled = pooled(self._with_its_values(cohort, X), analysis)
-        self._X, self._trusting = self.cohort.table[names], self.model.trusting(*names)
+        self._trusting = self.model.trusting(*names)
         self._set_aside_unknown()
         if len(self.pooled):
             self._check_pooling(X)
@@ -74,24 +75,30 @@ class External:
         """The last time that the model predicts, in the cohort's unit."""
         return self.model.max_time_ / self.per_unit
 
-    def curves(self, times: Times) -> dict[str, Curves]:
-        """Predict everyone with the model as it is and, if it can adapt, after adapting."""
-        models = {self.method: (self._trusting, "")}
-        if hasattr(self.model, "adapt"):
-            models[f"{self.method}_adapted"] = adapt(self._trusting, self._X)
-        return {
-            name: Curves(self.predict(model, slice(None), times), note)
-            for name, (model, note) in models.items()
-        }
+    @property
+    def _X(self) -> pd.DataFrame:
+        return columns_in_place(self.cohort.table, list(self.model.feature_names_in_))
 
-    def predict(self, model: Any, rows: Rows | slice, times: Times) -> NDArray[np.float32]:
+    def forms(self) -> tuple[dict[str, Any], dict[str, str]]:
+        """Return the model as it is and, if it can adapt, after adapting, and the note on each.
+
+        If it declined to change, that form has only a note.
+        """
+        models, notes = {self.method: self._trusting}, {self.method: ""}
+        if hasattr(self.model, "adapt"):
+            name = f"{self.method}_adapted"
+            adapted, notes[name] = adapt(self._trusting, self._X)
+            models |= {name: adapted} if adapted else {}
+        return models, notes
+
+    def predict(self, model: Any, rows: Places, times: Times) -> Values:
         """Predict some people with the model or a copy of it, at times in the cohort's unit."""
         model = model.trusting(*model.feature_names_in_)
-        return predict_curves(model, self._X[rows], times * self.per_unit, self._n_causes)
+        return predict_curves(model, self._X.take(rows), times * self.per_unit, self._n_causes)
 
-    def each_way(self, lost: pd.DataFrame, time: float) -> dict[str, Curves]:
-        """Predict a sample with their blanks read each way, at a time in the cohort's unit."""
-        return read_each_way(self._trusting, self._X, lost, time * self.per_unit)
+    def each_way(self, rows: Places, lost: pd.DataFrame, time: float) -> dict[str, Values]:
+        """Predict some people with their blanks read each way, at a time in the cohort's unit."""
+        return read_each_way(self._trusting, self._X.take(rows), lost, time * self.per_unit)
 
     def recalibrated(self, line: Recalibration, noting_whom: bool = False) -> Any:
         """Return a copy of the model that follows a line. It can record whom that was fitted on."""
@@ -158,7 +165,7 @@ class External:
         cohort = only_predictors(cohort, [n for n in cohort.predictors if plain(n) in kept])
         return replace(
             cohort,
-            table=cohort.table.rename(columns=names),
+            table=cohort.table.rename(columns=names, copy=False),
             known=cohort.known.respelled(names.values()),
             region=cohort.region and names.get(cohort.region, cohort.region),
             predictors=[names.get(name, name) for name in cohort.predictors],
@@ -192,19 +199,20 @@ class External:
 
     def _with_its_values(self, cohort: Cohort, X: pd.DataFrame) -> Cohort:
         """Give the cohort the values that the model reads, with those of its formulas."""
-        table = cohort.table.copy(deep=False)
+        table, values = cohort.table, {}
         worked = [name for name in X.columns if name not in table]
         for name in X.columns:
             if name in worked or pd.api.types.is_float_dtype(X[name]):
-                table[name] = X[name]
+                values[name] = X[name]
             else:
-                table[name] = self.model.meaning_.without_codes(table[name])
+                values[name] = self.model.meaning_.without_codes(table[name])
+        table = with_columns(table, values)
         predictors = list(dict.fromkeys([*cohort.predictors, *worked]))
-        blanked = [name for name in X.select_dtypes("number") if X[name].hasnans]
+        blanked = [name for name in X[:0].select_dtypes("number") if X[name].hasnans]
         tests = [name for name in blanked if name in worked or not cohort.table[name].hasnans]
         return replace(
             cohort,
-            table=table[[*table.columns.drop(["duration", "event"]), "duration", "event"]],
+            table=columns_in_place(table, [*table.columns.drop(["duration", "event"]), "duration", "event"]),
             predictors=predictors,
             tests=list(dict.fromkeys([*cohort.tests, *(n for n in tests if n in predictors)])),
         )

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from misscvae_lite.metrics import Censoring
+from misscvae_lite.study.cohorts import with_columns
+from misscvae_lite.study.curves import Curves
 from misscvae_lite.study.plan import Horizon
 from misscvae_lite.study.splits import Setting
 
@@ -48,11 +51,11 @@ class AtHorizon:
         setting = {"Setting": self.setting.title} if self.setting else {}
         return setting | {"Horizon": self.horizon.label, "Method": self.label}
 
-    def curves(self) -> tuple[NDArray[np.floating], NDArray[np.float64]]:
+    def curves(self, competing: bool = True) -> tuple[NDArray[np.floating], NDArray[np.float64]]:
         """These people's whole curves and their times, as `Predictions.curves_for` gives them."""
         if self._predictions is None:
             raise ValueError("These people have no curves. Take them from study.held_out().")
-        return self._predictions().curves_for(self)
+        return self._predictions().curves_for(self, competing)
 
     @property
     def risk(self) -> pd.Series:
@@ -67,17 +70,19 @@ class AtHorizon:
     @property
     def weights(self) -> dict[str, Any]:
         """`censoring_covariates`, and `clusters`: the practices, if there are five or more."""
-        clusters = None
-        if "practice" in self.people and self.people["practice"].nunique() >= FEWEST_PRACTICES:
-            clusters = self.people["practice"].to_numpy()
+        clusters = self.people["practice"].to_numpy() if self._has_practices else None
         return {"censoring_covariates": self.censoring, "clusters": clusters}
+
+    @cached_property
+    def _has_practices(self) -> bool:
+        return "practice" in self.people and self.people["practice"].nunique() >= FEWEST_PRACTICES
 
     @property
     def had(self) -> pd.Series:
         """Who was seen to have the outcome by the horizon."""
         return (self.people["event"] == 1) & (self.people["duration"] <= self.horizon.time)
 
-    @property
+    @cached_property
     def size(self) -> tuple[int, int]:
         """The number of people, and of those who `had` the outcome."""
         return len(self.people), int(self.had.sum())
@@ -87,7 +92,15 @@ class AtHorizon:
         if isinstance(rows, pd.Series):
             rows = rows.reindex(self.people.index, fill_value=False)
         kept = np.asarray(rows, dtype=bool)
+        if len(kept) == len(self.people) and kept.all():  # they can share the arrays
+            return replace(self, people=self.people.copy(deep=False))
         return replace(self, people=self.people[kept], censoring=self.censoring[kept])
+
+    def with_risks(self, risk: pd.Series) -> Self:
+        """Give the people these risks, and keep those who have one."""
+        at = self.take(risk.notna())
+        own = risk.reindex(at.people.index).clip(0, 1)
+        return replace(at, people=with_columns(at.people, {"risk": own}))
 
     def among(self, other: Self) -> Self:
         """Keep the people who are in `other` too, as a paired difference needs."""
@@ -103,17 +116,24 @@ class Predictions:
         people: `id`, `duration` and `event`, indexed as the cohort's table is. `fold` numbers the
             model that predicted each person, and `practice` is there where it is known.
         times: When the curves are read. A column of risks has its own horizon alone.
-        curves: Cumulative incidence, (causes, people, times), with the outcome first. It is NaN
-            for a person whom the method cannot predict.
         note: What else a reader should know, such as why a model was not adapted.
     """
 
     label: str
     people: pd.DataFrame
     times: NDArray[np.float64]
-    curves: NDArray[np.floating]
+    _curves: Curves
     _everyone: Callable[[Horizon], AtHorizon] = field(repr=False)
     note: str = ""
+
+    @cached_property
+    def curves(self) -> NDArray[np.floating]:
+        """Cumulative incidence, (causes, people, times), with the outcome first.
+
+        It is NaN for a person whom the method cannot predict. It takes 400 bytes for each person
+        and cause, so in a large cohort ask for a `risk`, or `take` some people first.
+        """
+        return self._curves.read()
 
     def reaches(self, time: float) -> bool:
         """Whether there is a risk at this time."""
@@ -122,23 +142,27 @@ class Predictions:
     def risk(self, time: float) -> pd.Series:
         """Each person's risk of the outcome by one of `times`."""
         at = np.flatnonzero(np.isclose(self.times, time))[0]
-        return pd.Series(self.curves[0, :, at], self.people.index, dtype=float)
+        risks = self._curves.read(slice(at, at + 1), causes=slice(1))
+        return pd.Series(risks[0, :, 0], self.people.index, dtype=float)
 
     def at(self, horizon: Horizon) -> AtHorizon:
         """The risks at one horizon, with the outcomes and the study's censoring weights."""
-        risk = self.risk(horizon.time).clip(0, 1)
-        at = self._everyone(horizon).take(risk.notna())
-        return replace(at, people=at.people.assign(risk=risk[at.people.index]), label=self.label)
+        return replace(self._everyone(horizon).with_risks(self.risk(horizon.time)), label=self.label)
 
-    def curves_for(self, at: AtHorizon) -> tuple[NDArray[np.floating], NDArray[np.float64]]:
+    def curves_for(
+        self, at: AtHorizon, competing: bool = True
+    ) -> tuple[NDArray[np.floating], NDArray[np.float64]]:
         """The curves of these people up to their horizon, and the times.
 
         The first curve is the outcome's. A second, if there is one, is that of all that competes.
+        Without `competing` it is left out.
         """
-        times = self.times <= at.horizon.time * (1 + 1e-9)
-        curves = self.curves[:, self.people.index.get_indexer(at.people.index)][..., times]
-        return np.add.reduceat(curves, [0, 1][: len(curves)]), self.times[times]
+        times = slice(int(np.sum(self.times <= at.horizon.time * (1 + 1e-9))))
+        own = self._curves.take(self.people.index.get_indexer(at.people.index))
+        curves = own.read(times, causes=slice(None if competing else 1))
+        return np.add.reduceat(curves, [0, 1]) if len(curves) > 2 else curves, self.times[times]
 
     def take(self, rows: NDArray[np.bool_]) -> Self:
         """The predictions for some of the people."""
-        return replace(self, people=self.people[rows], curves=self.curves[:, rows])
+        kept = self._curves.take(np.flatnonzero(rows))
+        return replace(self, people=self.people[rows], _curves=kept)

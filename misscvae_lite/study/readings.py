@@ -3,7 +3,6 @@
 Their records are read as they are, and again after most of their test results are lost.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,12 +13,13 @@ import pandas as pd
 from misscvae_lite.data import formulas
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain
-from misscvae_lite.study.plan import events_by
 from misscvae_lite.study.predictions import AtHorizon
+from misscvae_lite.study.samples import draw_sample, sample_size
 
 LOST = 0.7  # the chance that a recorded result is blanked
-# An average over what is unknown is slow, so a large cohort gives a sample. It has at least:
-PEOPLE, EVENTS, SHARE = 5000, 300, 0.05
+# An average over what is unknown is slow, so a large cohort gives a sample. It has this share of
+# the people, within these limits, or more if that would hold too few events.
+SHARE, PEOPLE, EVENTS = 0.05, (5000, 50_000), 300
 #: The keys of the further risks. The fourth reading is the model's ordinary prediction.
 UNKNOWN, LOST_NOT_RECORDED, LOST_UNKNOWN = READINGS = "unknown", "lost", "lost_unknown"
 
@@ -60,30 +60,19 @@ def cannot_average(saved: Any) -> str:
     return "The model is of a kind that cannot read a blank as unknown."
 
 
-def sample_size(people: int, events: int) -> int:
-    """How many people are read each way. It is all of them, unless a sample saves a fifth."""
-    enough = max(PEOPLE, SHARE * people, EVENTS * people / max(1, events))
-    size = 1000 * math.ceil(enough / 1000)
-    return size if size <= 0.8 * people else people
-
-
 def draw_losses(
     X: pd.DataFrame, y: pd.DataFrame, time: float, meaning: Meaning, seed: int
 ) -> pd.DataFrame:
     """Draw the sample, and mark the results that each of its people loses.
 
-    It is spread evenly over the outcomes, so that its observed risk is close to everyone's.
-
     Args:
-        X: The held-out people's values of the predictors that have gaps.
-        y, time: Their outcomes, and the horizon.
+        X: The predictors that have gaps.
+        y, time: The held-out people's outcomes, and the horizon.
         meaning: Has the formulas, each of whose values is lost with any of its inputs.
     """
     rng = np.random.default_rng(seed)
-    in_order = y.sample(frac=1, random_state=rng).sort_values(["event", "duration"]).index
-    size = sample_size(len(X), events_by(y, time))
-    places = (np.arange(size) * len(X) + rng.integers(len(X))) // size
-    people = X.loc[in_order[places]].sort_index()
+    size = sample_size(y, time, np.clip(SHARE * len(y), *PEOPLE), EVENTS)
+    people = X.loc[draw_sample(y, size, rng)]
     lost = people.notna() & (rng.random(people.shape) < LOST)
     for name in (name for name in meaning.formulas if name in lost):
         read = set(map(plain, formulas.inputs(formulas.parse(meaning.formulas[name]))))
@@ -117,7 +106,7 @@ def side_by_side(
         people = at.people.assign(risk=risk[at.people.index].astype(float))
         return AtHorizon(at.horizon, people, at.censoring, label, changed=changed)
 
-    has_a_blank = X.index[X[lost.columns].isna().any(axis=1)]
+    has_a_blank = lost.index[X.loc[lost.index, lost.columns].isna().any(axis=1)]
     has_lost = lost.index[lost.any(axis=1)]
     return (
         Readings(

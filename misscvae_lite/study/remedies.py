@@ -1,26 +1,36 @@
-"""Cross-validate what can be done for a model from elsewhere: recalibrate, update or refit it."""
+"""A validation's jobs: predict with a model from elsewhere, then recalibrate, update and refit it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from misscvae_lite import metrics
 from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.model.constants import MAX_RATIO
+from misscvae_lite.model.training import one_thread
 from misscvae_lite.model.updating import TooUnlike
+from misscvae_lite.runner import Job
+from misscvae_lite.study import needs
+from misscvae_lite.study.curves import Curves, Places, gather, read_notes, write_curves, write_notes
 from misscvae_lite.study.external import External
-from misscvae_lite.study.fitting import Curves, Fitter, Times
+from misscvae_lite.study.fitting import Fitter, Times, predict_curves
 from misscvae_lite.study.predictions import AtHorizon
+from misscvae_lite.study.readings import READINGS
+from misscvae_lite.study.settings import JUDGED
 from misscvae_lite.study.sides import Impossible, Rows
 from misscvae_lite.study.splits import Fold
 
 #: Each remedy, from the simplest to the most drastic, and what it makes of a method's name.
 REMEDIES = {"recalibrate": "recalibrated", "update": "updated", "refit": "refitted"}
 EVENTS_TO_REFIT = 20  # in each training fold; with fewer, a new model is little but noise
+Remedied = Callable[[Places], NDArray[np.floating]]  # some rows' curves, after a remedy
 
 
 def recalibration_line(at: AtHorizon) -> Recalibration:
@@ -32,63 +42,128 @@ def recalibration_line(at: AtHorizon) -> Recalibration:
 
 
 @dataclass(frozen=True)
-class Remedies:
-    """The remedies for one saved model, or for one column of risks.
+class Validator:
+    """Makes the jobs for one saved model, or one column of risks, and is what those jobs share.
 
     The reason why a remedy cannot be made goes into the release, so it holds no count.
 
     Attributes:
-        at: The risks as they came, at the last horizon.
+        everyone: Those who can be scored at the last horizon.
         folds: The same for every remedy.
         external: The saved model, or None for a column.
+        column: The column of risks, or None for a saved model.
+        lost: The results that a sample loses, if the model can read their blanks each way.
         fitter: Of the cohort with the predictors that a new model may use.
+        folder: For the results. Its name is a key of all that they rest on.
     """
 
-    at: AtHorizon
+    everyone: AtHorizon
     times: Times
     folds: list[Fold]
     external: External | None
+    column: pd.Series | None
+    lost: pd.DataFrame | None
     fitter: Fitter
+    folder: Path
 
-    def held_out(self, remedy: str) -> Curves:
-        """Predict each fold from the others. With no curves, the note says why there are none."""
-        predictors: dict[str, Callable[[Rows, Rows], NDArray[np.floating]]] = {
-            "recalibrate": self._recalibrate,
-            "update": self._update,
-            "refit": self._refit,
-        }
-        try:
-            parts = [predictors[remedy](train, test) for train, test in self.folds]
-        except Impossible as reason:
-            return Curves(np.empty(0, dtype=np.float32), str(reason))
-        people = len(self.fitter.cohort.table)
-        curves = np.empty((len(parts[0]), people, len(self.times)), dtype=np.float32)
-        for (_, test), part in zip(self.folds, parts, strict=True):
-            curves[:, test] = part
-        return Curves(curves)
+    def jobs(self) -> list[Job]:
+        """All of them. Recalibrating comes last, as it waits for the model's own predictions."""
+        remedies = [job for remedy in reversed(REMEDIES) for job in self._remedy_jobs(remedy)]
+        return [self.saved_job(), *remedies] if self.external else remedies
 
-    def _learners(self, train: Rows, events: int) -> AtHorizon:
-        """Return the training people, who must have so many events by the horizon."""
-        learners = self.at.take(train[self.at.people.index])
-        if learners.had.sum() < events:
+    def saved_job(self) -> Job:
+        """Predict everyone with the saved model: as it is, adapted, and reading blanks each way."""
+        cost = needs.PREDICTION.of(len(self.fitter.y), *self.fitter.size)
+        return Job(self.folder / "saved", Validator._predict_saved, *cost)
+
+    def saved(self) -> dict[str, Curves]:
+        """The curves of `saved_job`."""
+        (job := self.saved_job()).do(self)
+        return gather([job.path], [self._all_rows])
+
+    def as_it_came(self) -> AtHorizon:
+        """The risks that are being validated, at the last horizon."""
+        if self.external is None:
+            return self.everyone.with_risks(pd.Series(self.column))
+        last = self.saved()[self.external.method].read(slice(-1, None), slice(1))
+        return self.everyone.with_risks(pd.Series(last[0, :, 0], self.fitter.y.index, dtype=float))
+
+    def tried(self) -> tuple[dict[str, Curves], dict[str, str]]:
+        """Once the jobs are done: each remedy's held-out curves, or else why it cannot be made."""
+        made, untried = {}, {}
+        for remedy in REMEDIES:
+            folders = [job.path for job in self._remedy_jobs(remedy)]
+            if reasons := [note for folder in folders if (note := read_notes(folder)[remedy])]:
+                untried[remedy] = reasons[0]
+            else:
+                made |= gather(folders, [test for _, test in self.folds])
+        return made, untried
+
+    @property
+    def _all_rows(self) -> Rows:
+        return np.ones(len(self.fitter.y), dtype=bool)
+
+    def _predict_saved(self, path: Path) -> None:
+        def predict(rows: Places) -> dict[str, Any]:
+            found = {name: external.predict(own, rows, self.times) for name, own in models.items()}
+            if self.lost is not None:
+                found |= external.each_way(rows, self.lost, self.times[-1])
+            return found
+
+        assert self.external
+        external = self.external
+        with one_thread():
+            models, notes = external.forms()
+            notes |= dict.fromkeys(READINGS if self.lost is not None else [], "")
+            write_curves(path, self._all_rows, predict, notes)
+
+    def _remedy_jobs(self, remedy: str) -> list[Job]:
+        jobs = []
+        for number, (train, _) in enumerate(self.folds):
+            write = partial(Validator._hold_out, remedy=remedy, number=number)
+            people = int(train.sum())
+            if remedy == "refit":
+                cost = self.fitter.cost(JUDGED, people)
+            else:
+                task = needs.COX_FIT if remedy == "update" and self.external else needs.PREDICTION
+                cost = task.of(people, *self.fitter.size)
+            jobs.append(Job(self.folder / f"{remedy}-{number}", write, *cost))
+        return jobs
+
+    def _hold_out(self, path: Path, remedy: str, number: int) -> None:
+        """Learn a remedy from the other folds, and predict this one. A note says why it cannot."""
+        learn = {"recalibrate": self._recalibrate, "update": self._update, "refit": self._refit}
+        train, test = self.folds[number]
+        with one_thread():
+            try:
+                predict = learn[remedy](train)
+            except Impossible as reason:
+                return write_notes(path, {remedy: str(reason)})
+            write_curves(path, test, lambda rows: {remedy: predict(rows)}, {remedy: ""})
+
+    def _require_events(self, train: Rows, events: int) -> None:
+        """The training people must have so many events by the horizon."""
+        at = self.everyone if self.external else self.as_it_came()
+        if at.had[train[at.people.index]].sum() < events:
             raise Impossible("there are too few events to learn from.")
-        return learners
 
-    def _recalibrate(self, train: Rows, test: Rows) -> NDArray[np.floating]:
-        line = recalibration_line(self._learners(train, FEWEST))
+    def _recalibrate(self, train: Rows) -> Remedied:
+        self._require_events(train, FEWEST)
+        at = self.as_it_came()
+        line = recalibration_line(at.take(train[at.people.index]))
         if self.external:
-            return self.external.predict(self.external.recalibrated(line), test, self.times)
-        risks = np.full(len(test), np.nan)
-        risks[self.at.people.index] = line.apply(self.at.risk)
-        return risks[None, test, None]
+            return partial(self.external.predict, self.external.recalibrated(line), times=self.times)
+        risks = np.full(len(train), np.nan)
+        risks[at.people.index] = line.apply(at.risk)
+        return lambda rows: risks[None, rows, None]
 
-    def _update(self, train: Rows, test: Rows) -> NDArray[np.floating]:
+    def _update(self, train: Rows) -> Remedied:
         if not self.external:
             raise Impossible("that needs a saved model, and a column of risks is not one.")
         self.external.check_updatable()
-        self._learners(train, FEWEST)
+        self._require_events(train, FEWEST)
         try:
-            model: Any = self.external.updated(train)
+            model = self.external.updated(train)
         except TooUnlike:
             raise Impossible(
                 f"the events are over {MAX_RATIO} times as many, or as few, as expected. Check "
@@ -96,13 +171,22 @@ class Remedies:
             ) from None
         except ValueError:  # whose message may hold counts
             raise Impossible("the update stops on these outcomes. `--update` says why.") from None
-        return self.external.predict(model, test, self.times)
+        return partial(self.external.predict, model, times=self.times)
 
-    def _refit(self, train: Rows, test: Rows) -> NDArray[np.floating]:
-        if not self.fitter.cohort.predictors:
+    def _refit(self, train: Rows) -> Remedied:
+        def predict(rows: Places) -> NDArray[np.floating]:
+            curves = predict_curves(model, fitter.X.take(rows), self.times, fitter.size[1])
+            if self.column is not None:  # a new model is judged on those who have a risk in it
+                curves[:, self.column.take(rows).isna()] = np.nan
+            return curves
+
+        fitter = self.fitter
+        if not fitter.cohort.predictors:
             raise Impossible("the cohort has no predictors.")
-        self._learners(train, EVENTS_TO_REFIT)
+        self._require_events(train, EVENTS_TO_REFIT)
         try:
-            return self.fitter.new_model(train, test, self.times)
+            fitter.check_cohort()
+            model = fitter.fit(JUDGED, train)[0][JUDGED]
         except ValueError:
             raise Impossible("a fit stops on these predictors. `misscvae run` says why.") from None
+        return predict

@@ -1,33 +1,127 @@
 """A user's own models, fitted on the study's folds. A run's later notebooks find them on disk."""
 
 import copy
+import json
+import pickle
+import random
+import secrets
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import joblib
 import numpy as np
 import pandas as pd
+import torch
 
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import key
-from misscvae_lite.study.splits import Setting
+from misscvae_lite.model.training import one_thread
+from misscvae_lite.runner import Job, Runner
+from misscvae_lite.study.curves import Curves, Places, gather, write_curves
+from misscvae_lite.study.fitting import Fitter, Times
+from misscvae_lite.study.settings import JUDGED
+from misscvae_lite.study.splits import Fold, Setting
+
+_NAME = "rival"
 
 
-def cross_validate(model: Any, X: pd.DataFrame, y: pd.DataFrame, setting: Setting) -> np.ndarray:
-    """Return the outcome's incidence, (1, tested people, times), from a copy for each fold."""
-    times, tested = setting.times, setting.tested
-    curves = np.empty((1, tested.sum(), len(times)), dtype=np.float32)
-    for train, test in setting.folds:
-        fitted = copy.deepcopy(model)
-        fitted.fit(X[train].copy(), y[train].copy())
+def add(
+    folder: Path,
+    label: str,
+    description: str,
+    model: Any,
+    settings: Iterable[Setting],
+    fitter: Fitter,
+    runner: Runner,
+) -> None:
+    """Fit a copy of a model in each fold of each setting, and keep its curves under a label.
+
+    No key could cover all that a user's code depends on, so each call has a folder of its own.
+    """
+    own, jobs = secrets.token_hex(8), []
+    for setting in settings:
+        for path, fold in zip(_folders(folder / own, setting), setting.folds, strict=True):
+            write = partial(_hold_out, model=model, fold=fold, times=setting.times)
+            jobs.append(Job(path, write, *fitter.cost(JUDGED, int(fold[0].sum()))))
+    if (runner.scheduler or runner.how_many(jobs) > 1) and not _can_be_sent(model):
+        warnings.warn(
+            f"'{label}' holds something that cannot be sent to another process, such as an open "
+            "file, so its folds are fitted here, one at a time.",
+            stacklevel=3,
+        )
+        runner = Runner(1)
+    runner.run(jobs, fitter, f"Folds of {label}")
+    about = {"label": label, "description": description, "folder": own}
+    with atomic_path(folder / f"{key(label)}.json") as scratch:
+        scratch.write_text(json.dumps(about), encoding="utf-8")
+
+
+def stored(folder: Path, setting: Setting) -> dict[str, Curves]:
+    """Return each rival's curves in one setting, by its label, in the order they were added."""
+    return {
+        rival["label"]: gather(_folders(folder / rival["folder"], setting), setting.tests)[_NAME]
+        for rival in _in_order(folder)
+    }
+
+
+def descriptions(folder: Path) -> dict[str, str]:
+    """Return what the authors say of each rival, by its label."""
+    return {rival["label"]: rival["description"] for rival in _in_order(folder)}
+
+
+def _folders(folder: Path, setting: Setting) -> list[Path]:
+    return [folder / f"{setting.name}-{number}" for number in range(len(setting.folds))]
+
+
+def _in_order(folder: Path) -> list[dict[str, str]]:
+    files = sorted(folder.glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
+    return [json.loads(file.read_text(encoding="utf-8")) for file in files]
+
+
+def _can_be_sent(model: Any) -> bool:
+    """A class from a notebook travels with its code, and with the variables that it uses."""
+    try:
+        pickle.loads(pickle.dumps(joblib.wrap_non_picklable_objects(model)))
+    except Exception:
+        return False
+    return True
+
+
+def _hold_out(fitter: Fitter, path: Path, model: Any, fold: Fold, times: Times) -> None:
+    def predict(rows: Places) -> dict[str, np.ndarray]:
         within = np.minimum(times, getattr(fitted, "max_time_", np.inf))
-        risks = _incidence(fitted, X[test].copy(), within, competing=y["event"].max() > 1)
-        if risks.shape != (test.sum(), len(times)) or (np.abs(risks - 0.5) > 0.50001).any():
+        risks = _incidence(fitted, fitter.X.take(rows), within, competing=fitter.size[1] > 1)
+        if risks.shape != (len(rows), len(times)) or (np.abs(risks - 0.5) > 0.50001).any():
             raise ValueError(
                 f"{type(model).__name__} must predict probabilities with a row for each person and "
-                f"a column for each time, {(int(test.sum()), len(times))}, but gave {risks.shape}."
+                f"a column for each time, {(len(rows), len(times))}, but gave {risks.shape}."
             )
-        curves[0, test[tested]] = risks
-    return curves
+        return {_NAME: risks[None]}
+
+    train, test = fold
+    with one_thread(), _seeded(fitter.analysis.seed):
+        fitted, rows = copy.deepcopy(model), np.flatnonzero(train)
+        fitted.fit(fitter.X.take(rows), fitter.y.take(rows))
+        write_curves(path, test, predict, {_NAME: ""})
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators for a while, so that no fold depends on where or when it runs."""
+    of_python, of_numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    with torch.random.fork_rng(devices=[]):
+        random.seed(seed)
+        np.random.seed(seed)  # noqa: NPY002
+        torch.default_generator.manual_seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(of_python)
+            np.random.set_state(of_numpy)  # noqa: NPY002
 
 
 def _incidence(model: Any, X: pd.DataFrame, times: np.ndarray, competing: bool) -> np.ndarray:
@@ -39,32 +133,3 @@ def _incidence(model: Any, X: pd.DataFrame, times: np.ndarray, competing: bool) 
         f"{type(model).__name__} needs predict_cumulative_incidence(X, times), for the outcome's "
         "risk. Where nothing competes, predict_survival_function(X, times) will do."
     )
-
-
-def store(folder: Path, label: str, description: str, curves: dict[str, Any]) -> None:
-    """Keep a rival's curves in each setting."""
-    with atomic_path(folder / f"{key(label)}.npz") as scratch:
-        np.savez(scratch, label=label, description=description, **curves)
-
-
-def stored(folder: Path, setting: Setting) -> dict[str, np.ndarray]:
-    """Return each rival's curves in one setting, by its label, in the order they were added."""
-    found = {}
-    for path in _in_order(folder):
-        with np.load(path) as rival:
-            if setting.name in rival:
-                found[str(rival["label"])] = rival[setting.name]
-    return found
-
-
-def descriptions(folder: Path) -> dict[str, str]:
-    """Return what the authors say of each rival, by its label."""
-    found = {}
-    for path in _in_order(folder):
-        with np.load(path) as rival:
-            found[str(rival["label"])] = str(rival.get("description", ""))
-    return found
-
-
-def _in_order(folder: Path) -> list[Path]:
-    return sorted(folder.glob("*.npz"), key=lambda path: path.stat().st_mtime_ns)

@@ -71,9 +71,14 @@ class Setting:
         return np.any([train for train, _ in self.folds], axis=0)
 
     @property
+    def tests(self) -> list[Rows]:
+        """Who is predicted in each fold."""
+        return [test for _, test in self.folds]
+
+    @property
     def tested(self) -> Rows:
         """Everyone who is predicted, each in exactly one fold."""
-        return np.any([test for _, test in self.folds], axis=0)
+        return np.any(self.tests, axis=0)
 
 
 def make_settings(
@@ -114,20 +119,18 @@ def remedy_setting(cohort: Cohort, analysis: Analysis, horizons: list[Horizon]) 
     return Setting("external", f"{description}, the same for every remedy.", folds, horizons)
 
 
-def halves(y: pd.DataFrame, horizon: Horizon, analysis: Analysis) -> list[Rows]:
-    """Draw the random halves of the people that are refitted to show the stability of risks.
+def draw_half(y: pd.DataFrame, size: int, horizon: Horizon, seed: list[int]) -> Rows:
+    """Draw the people of one refit, which shows the stability of risks.
 
     Events are not balanced, since their number varies between samples too. A half with too few of
     them to fit, or with nobody followed to the horizon, is drawn again.
     """
-    rng = np.random.default_rng(analysis.seed)
-    drawn: list[Rows] = []
-    while len(drawn) < analysis.stability_refits:
-        half = rng.permutation(len(y)) < len(y) / 2
+    rng = np.random.default_rng(seed)
+    while True:
+        half = rng.permutation(len(y)) < size
         followed = y["duration"][half].max() >= NEARLY * horizon.time
         if followed and events_by(y[half], horizon.time) >= 3:
-            drawn.append(half)
-    return drawn
+            return half
 
 
 def _split(name: str, cohort: Cohort, analysis: Analysis, horizon: Horizon) -> Setting:

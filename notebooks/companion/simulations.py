@@ -21,11 +21,12 @@ from book.experiments import revisions
 from book.experiments.grid import TABLES as TABLES
 from book.experiments.grid_cell import METRICS, four_metrics
 from book.experiments.grid_cell import TIMES as TIMES
-from book.experiments.runner import run_jobs
+from book.experiments.runner import results_of
 from book.experiments.variants import CROSSING as CROSSING
 from book.experiments.variants import LEARNERS as LEARNERS
 from misscvae_lite import metrics
 from misscvae_lite.report import style
+from misscvae_lite.runner import Runner
 from misscvae_lite.simulation import Sample
 
 METRIC_NAMES = dict(zip(METRICS, ["Concordance", "IBS", "INBLL", "NLL", "ISE"], strict=True))
@@ -119,9 +120,7 @@ def run_each(
     if not keep_in:
         return pd.DataFrame([given | experiment(**given) for given in each])
     calls = [_Call(inspect.getsource(experiment), given) for given in each]
-    results = run_jobs(
-        lambda call: experiment(**call.settings), calls, Path(keep_in), 1, progress=False
-    )
+    results = results_of(lambda call: experiment(**call.settings), calls, Path(keep_in), Runner(1))
     rows = [given | result for given, result in zip(each, results, strict=True)]
     if failed := [row for row in rows if "error" in row]:
         raise RuntimeError(f"{len(failed)} of {len(rows)} runs failed. The first: {failed[0]}")
