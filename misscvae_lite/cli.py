@@ -60,6 +60,15 @@ def build_parser() -> argparse.ArgumentParser:
         sub.add_argument("--sheet", metavar="NAME", help="of an Excel workbook")
         several(sub, "--missing", "CODE", "stands for a missing value: 999, or bmi=999")
 
+    def workers(sub: argparse.ArgumentParser) -> None:
+        sub.add_argument(
+            "--jobs",
+            type=int,
+            metavar="N",
+            help="fits at once (default: as cores and memory allow)",
+        )
+        sub.add_argument("--scheduler", metavar="ADDRESS", help="of a Dask cluster, to fit there")
+
     def new_patients(sub: argparse.ArgumentParser) -> None:
         sub.add_argument("folder", type=Path, metavar="MODEL", help="a saved model")
         table(sub)
@@ -131,6 +140,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     run = command("run", "Run a study, writing private/ and release/ beside its file.")
     run.add_argument("study", type=Path, metavar="STUDY.yml")
+    workers(run)
 
     validate = command("validate", "Score a saved model, or existing risks, in another cohort.")
     validate.add_argument(
@@ -146,6 +156,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     validate.add_argument("--update", type=Path, metavar="FOLDER", help="or an updated copy")
     validate.add_argument("--refit", type=Path, metavar="FOLDER", help="or a new model")
+    workers(validate)
 
     return parser
 
@@ -224,7 +235,7 @@ def _validate(args: argparse.Namespace) -> None:
     from misscvae_lite.report.validate import validate_model
 
     copies = args.recalibrate, args.update, args.refit
-    print(f"Wrote {validate_model(args.folder, args.study, *copies)}")
+    print(f"Wrote {validate_model(args.folder, args.study, *copies, args.jobs, args.scheduler)}")
 
 
 def _cohort(args: argparse.Namespace) -> None:
@@ -236,7 +247,7 @@ def _cohort(args: argparse.Namespace) -> None:
 def _run(args: argparse.Namespace) -> None:
     from misscvae_lite.report.run import run_study
 
-    print(f"Wrote {run_study(args.study)}")
+    print(f"Wrote {run_study(args.study, args.jobs, args.scheduler)}")
 
 
 #: Each command's handler, and the words in which it advises.

@@ -25,7 +25,8 @@ def scratch_folder(parent: Path, private: bool = False) -> Iterator[Path]:
     lock = Path(f"{folder}.lock")
     with ExitStack() as afterwards:
         parent.mkdir(parents=True, exist_ok=True)
-        afterwards.callback(lambda: folder.exists() or _unlink(lock))  # Windows keeps a mapped file
+        # Windows cannot remove a file that is mapped, so the lock stays for the next call to see.
+        afterwards.callback(lambda: None if folder.exists() else _unlink(lock))
         afterwards.enter_context(FileLock(lock))
         folder.mkdir(mode=0o700 if private else 0o777)
         afterwards.callback(shutil.rmtree, folder, ignore_errors=True)

@@ -85,18 +85,24 @@ class Runner:
         if self.workers is not None and self.workers < 1:
             raise ValueError(f"--jobs must be at least 1, not {self.workers}.")
         if self.workers and self.scheduler is not None:
-            raise ValueError("Give --jobs or --scheduler, but not both: a cluster has its own size.")
+            raise ValueError(
+                "Give --jobs or --scheduler, but not both: a cluster has its own size."
+            )
 
     def run(self, jobs: Sequence[Job], shared: Any = None, title: str | None = None) -> None:
-        """Do the jobs that are not done, and stop at the first to fail. A `title` shows progress."""
-        progress = stage(lambda: f"{title}: {tally(jobs)}") if title else nullcontext()
+        """Do the jobs that are not done, and stop at the first to fail.
+
+        A `title` shows progress, unless there is another process to show it.
+        """
+        is_shown = title and self.busy is None
+        progress = stage(lambda: f"{title}: {tally(jobs)}") if is_shown else nullcontext()
         with progress, closing(self.each(jobs, shared)) as ended:
             for _, error in ended:
                 if error:
                     raise error
 
     def each(self, jobs: Sequence[Job], shared: Any = None) -> Generator[Ended, None, None]:
-        """Do the jobs that are not done, and yield each as it has `Ended`. Close it to stop early."""
+        """Do the jobs that are not done, and yield each as it ends. Close it to stop early."""
         distinct = {job.path: job for job in jobs if not job.path.exists()}
         waiting, put_off = deque(distinct.values()), set[Job]()
         while waiting and self._has_one_worker(waiting):

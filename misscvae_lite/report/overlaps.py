@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from misscvae_lite.study.plan import Horizon
@@ -16,17 +15,17 @@ from misscvae_lite.study.predictions import AtHorizon
 
 
 class Overlaps:
-    """Knows a study's horizons, and its `breakdowns`: categoricals that each cover the cohort."""
+    """Knows a study's horizons, and its breakdowns: the `codes` of everyone's group in each."""
 
     def __init__(
         self,
         everyone: Callable[[Horizon], AtHorizon],
         horizons: Sequence[Horizon],
-        breakdowns: Sequence[pd.Series],
+        codes: Sequence[np.ndarray],
         least: int,
     ) -> None:
         self.everyone, self.horizons, self.least = everyone, horizons, least
-        self.codes = [groups.cat.codes.to_numpy() for groups in breakdowns]
+        self.codes = codes
         self._known: WeakKeyDictionary[AtHorizon, bool] = WeakKeyDictionary()
 
     def tell(self, at: AtHorizon) -> bool:

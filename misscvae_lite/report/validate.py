@@ -7,6 +7,7 @@ from misscvae_lite.baselines import load_model
 from misscvae_lite.model.saving import check_target
 from misscvae_lite.refusals import in_file
 from misscvae_lite.report.run import WORKSPACE, prepare, release
+from misscvae_lite.runner import Runner
 from misscvae_lite.study.design import EXISTING_RISKS
 from misscvae_lite.study.execute import Kernel
 from misscvae_lite.study.pairs import TEMPLATES, read_notebook
@@ -19,6 +20,8 @@ def validate_model(
     recalibrate: str | os.PathLike[str] | None = None,
     update: str | os.PathLike[str] | None = None,
     refit: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    scheduler: str | None = None,
 ) -> Path:
     """Validate a saved model, which is left as it is, and return the path of the report.
 
@@ -29,7 +32,9 @@ def validate_model(
         recalibrate: A folder for a copy of the model, recalibrated at the last horizon.
         update: A folder for a copy of the model, updated with everyone's outcomes.
         refit: A folder for a new model of the same predictors, fitted to the people who are scored.
+        jobs, scheduler: Where the remedies are cross-validated, as for `run_study`.
     """
+    runner, changed = Runner(jobs, scheduler), {}
     model, file = model_folder and Path(model_folder).resolve(), Path(study_file).resolve()
     wanted = {"--recalibrate": recalibrate, "--update": update, "--refit": refit}
     copies = {option: Path(folder).resolve() for option, folder in wanted.items() if folder}
@@ -39,20 +44,23 @@ def validate_model(
     elif copies:
         raise ValueError(f"{min(copies)} needs a saved model. Name one before the study file.")
     with start_run(file) as run, Kernel(run.private, run.environment, WORKSPACE) as kernel:
-        study = prepare(run, file, Path(model) if model else EXISTING_RISKS)
+        study = prepare(run, file, runner, [], Path(model) if model else EXISTING_RISKS)
         if study.other_habits:
             print(
                 f"Note: Testing habits differ from training for: {'; '.join(study.other_habits)}."
             )
-        makers = [study.recalibrated, study.updated, study.refitted]
-        make, changed = dict(zip(wanted, makers, strict=True)), {}
-        for option, folder in copies.items():
-            with in_file(option):
-                changed[folder] = make[option]()
+
+        def make_copies() -> None:
+            makers = [study.recalibrated, study.updated, study.refitted]
+            for option, make in zip(wanted, makers, strict=True):
+                if option in copies:
+                    with in_file(option):
+                        changed[copies[option]] = make()
+
         notebook, *others = map(read_notebook, TEMPLATES[:3])  # the last is for a new model
         for cell in (cell for other in others for cell in other.cells):
             notebook.cells += [cell] * ("parameters" not in cell.metadata.get("tags", []))
-        report = release(run, study, kernel, {"validation": notebook}, str(file))
+        report = release(run, study, kernel, {"validation": notebook}, str(file), make_copies)
         for output in study.released():
             if output["title"] == "Advice":
                 print(f"Advice for {output['caption']}")

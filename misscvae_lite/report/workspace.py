@@ -5,8 +5,10 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from misscvae_lite.baselines import NAMES, method_name
@@ -49,21 +51,33 @@ class Workspace(Design):
     ) -> None:
         super().__init__(path, model)
         self.section = section
-        with in_file(self.definition.file.name):
+
+    def _open(self, file: Path) -> None:
+        super()._open(file)
+        with in_file(file.name):
             vouched = printable(self.cohort, self.definition, self.analysis)
             self.rules = Rules(self.analysis.small_cell_threshold, vouched, self.cohort.known)
             self.subgroups = choose_subgroups(self.cohort, self.analysis, self.rules)
+
+    def _forget(self) -> None:
+        super()._forget()
         # A user may add columns to the table, or subgroups. Neither changes what is withheld.
         self._opened = self.cohort.table.copy(deep=False), list(self.subgroups.values())
 
+    def _shared_state(self) -> dict[str, Any]:
+        return {name: value for name, value in super()._shared_state().items() if name != "_opened"}
+
     @cached_property
     def _overlaps(self) -> Overlaps:
-        """Every breakdown that the templates can show: by a subgroup, or by a column's levels."""
+        codes = self._once("breakdowns", Workspace._breakdowns)
+        return Overlaps(self.everyone, self.horizons, codes, self.rules.least)
+
+    def _breakdowns(self) -> list[np.ndarray]:
+        """Everyone's group in each that the templates can show: a subgroup, or a column's level."""
         (table, subgroups), cohort = self._opened, self.cohort
         described = [table[name] for name in filter(None, [*cohort.predictors, cohort.region])]
         levelled = [values for values in described if not self.rules.is_measured(values)]
-        breakdowns = [self._groups(values) for values in [*subgroups, *levelled]]
-        return Overlaps(self.everyone, self.horizons, breakdowns, self.rules.least)
+        return [self._groups(values).cat.codes.to_numpy() for values in [*subgroups, *levelled]]
 
     def _groups(self, values: pd.Series) -> pd.Series:
         """Pool as the table of characteristics does, so that no other table can part them."""

@@ -119,7 +119,9 @@ def with_columns(table: pd.DataFrame, new: Mapping[str, Any]) -> pd.DataFrame:
 def table_key(table: pd.DataFrame) -> str:
     """Digest a table's names, types and values, a column at a time."""
     hashed = partial(pd.util.hash_pandas_object, index=False)
-    return key(*((name, str(own.dtype), key(hashed(own).to_numpy())) for name, own in table.items()))
+    return key(
+        *((name, str(own.dtype), key(hashed(own).to_numpy())) for name, own in table.items())
+    )
 
 
 def entry_column(cohort: Cohort, analysis: Analysis) -> str | None:
@@ -182,7 +184,9 @@ def printable(cohort: Cohort, definition: Study, analysis: Analysis) -> frozense
     names += [*chosen.measurements, *chosen.derived]
     limited = [name for name, rule in cohort.known.eligible.items() if not isinstance(rule[0], str)]
     names += [
-        name for name in table[:0].select_dtypes("number").columns if name in [*cohort.units, *limited]
+        name
+        for name in table[:0].select_dtypes("number").columns
+        if name in [*cohort.units, *limited]
     ]
     if not isinstance(definition.data, Table):
         names += ["age", "sex", "ethnicity", "smoking", "deprivation"]

@@ -26,7 +26,7 @@ Predict = Callable[[Places], Mapping[str, NDArray[np.floating]]]
 class Curves:
     """The cumulative incidence of so many `people`, and what a reader should know of it.
 
-    Each of the `blocks` is some people's places, with an array or its file: (causes, times, people).
+    Each of the `blocks` is some people's places, and an array or its file: (causes, times, people).
     """
 
     blocks: list[tuple[Places, Path | NDArray[np.floating]]]
@@ -39,9 +39,7 @@ class Curves:
         people = values.shape[1]
         return cls([(np.arange(people), values.transpose(0, 2, 1))], people)
 
-    def read(
-        self, times: slice = slice(None), causes: slice = slice(None)
-    ) -> NDArray[np.floating]:
+    def read(self, times: slice = slice(None), causes: slice = slice(None)) -> NDArray[np.floating]:
         """Return some of the times and causes, as an array (causes, people, times)."""
         found = np.empty(0)
         for number, (places, source) in enumerate(self.blocks):
@@ -52,6 +50,11 @@ class Curves:
             block = block if kept.all() else block[..., kept]
             found[:, places[kept]] = block.transpose(0, 2, 1)
         return found
+
+    def ends_as(self, other: Self) -> bool:
+        """Whether everyone's risks at the last time are the same in both."""
+        ours, theirs = (each.read(times=slice(-1, None)) for each in (self, other))
+        return np.array_equal(ours, theirs, equal_nan=True)
 
     def take(self, rows: Places) -> Self:
         """Keep these people, in this order. The place of any other becomes -1."""

@@ -1,18 +1,17 @@
 """A study opened from its file: its cohort, horizons and folds, and the predictions they give."""
 
-import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
+import joblib
 import numpy as np
 import pandas as pd
-import yaml
-from tqdm import tqdm
 
 from misscvae_lite import metrics
 from misscvae_lite.baselines import NAMES
@@ -22,9 +21,11 @@ from misscvae_lite.cprd.study import study_from
 from misscvae_lite.data.reading.yaml_file import read_yaml, validate
 from misscvae_lite.keys import code_key, files_key, key
 from misscvae_lite.refusals import STUDY, in_file, worded
-from misscvae_lite.study import cohorts, proposals, rivals
+from misscvae_lite.runner import Job, Runner
+from misscvae_lite.study import cohorts, proposals, rivals, samples
+from misscvae_lite.study.curves import Curves, gather
 from misscvae_lite.study.external import External
-from misscvae_lite.study.fitting import Curves, Fitter, predict_curves, stored_curves
+from misscvae_lite.study.fitting import Fitter, predict_curves
 from misscvae_lite.study.plan import Horizon, choose_horizons, read_horizon
 from misscvae_lite.study.predictions import AtHorizon, Predictions
 from misscvae_lite.study.readings import (
@@ -34,19 +35,13 @@ from misscvae_lite.study.readings import (
     draw_losses,
     side_by_side,
 )
-from misscvae_lite.study.remedies import REMEDIES, Remedies, recalibration_line
+from misscvae_lite.study.remedies import REMEDIES, Validator, recalibration_line
 from misscvae_lite.study.runs import Run, places, this_run
 from misscvae_lite.study.settings import COMPARATOR, JUDGED, Analysis
-from misscvae_lite.study.sides import Impossible
-from misscvae_lite.study.splits import (
-    Setting,
-    external_setting,
-    halves,
-    make_settings,
-    remedy_setting,
-)
+from misscvae_lite.study.sides import Impossible, Rows
+from misscvae_lite.study.splits import Setting, external_setting, make_settings, remedy_setting
 
-_TASK = "task.json"
+T = TypeVar("T")
 #: For `model`: validate the study's columns of existing risks, with no saved model.
 EXISTING_RISKS = ""
 
@@ -75,42 +70,54 @@ class Design:
         notes: What a reader of the results should know. They hold no counts.
         private: The folder for whatever must stay in the secure environment.
         outputs: The folder that takes what is released. Only a run's own reaches release/.
+        runner: Where its fits run. In a run that follows `--jobs` and `--scheduler`.
     """
 
     def __init__(
         self, path: str | os.PathLike[str], model: str | os.PathLike[str] | None = None
     ) -> None:
         file = Path(path).resolve()
-        run = this_run(file)
-        self._written = read_yaml(run.folder / file.name if run else file)
-        self.private = places(file)[0]
-        self.outputs = run.outputs if run else self.private / "interactive"
-        self.definition = study_from(self._written, file)
-        self.analysis = validate(Analysis, self.definition.analysis, file, "analysis")
-        if run:
-            self._built = Cohort.load(run.folder / cohorts.COHORT)
-            task = json.loads((run.folder / _TASK).read_text(encoding="utf-8"))
-            model = task["model"] if model is None else model
-        else:
-            saved = Path(model) if model else None
-            self._built = cohorts.stored_cohort(self.definition, self._written, self.private, saved)
+        self._run = this_run(file)
         self._model = None if model is None else str(model)
-        self.synthetic, self.developing = self._built.synthetic, model is None
+        opened = _mapped(self._run.opened) if self._run else None
+        if opened and self._model in (None, opened["_model"]):
+            vars(self).update(opened)
+        else:
+            self._open(file)
+        self._forget()
+
+    def _open(self, file: Path) -> None:
+        written = read_yaml(file)
+        self.private = places(file)[0]
+        self.outputs = self._run.outputs if self._run else self.private / "interactive"
+        self._run = None  # whose work on its own cohort may not be true of this one
+        self.definition = study_from(written, file)
+        self.analysis = validate(Analysis, self.definition.analysis, file, "analysis")
+        saved = Path(self._model) if self._model else None
+        built = cohorts.stored_cohort(self.definition, written, self.private, saved)
+        self.synthetic, self.developing = built.synthetic, self._model is None
         with worded(STUDY), in_file(file.name):
-            self._plan()
+            self._plan(built)
         self._fitter = Fitter(self.cohort, self.analysis, self.private / "fits")
-        self._latest: dict[tuple[Setting, str], dict[str, Predictions]] = {}
+        on_a_card = self.analysis.model.get("device", "cpu") != "cpu"  # which the fits would share
+        self.runner = Runner(1 if on_a_card else None)
+
+    def _forget(self) -> None:
+        """Start with nothing worked out from the cohort, which a notebook may yet change."""
+        self._predicted: dict[tuple[Setting, str], dict[str, Predictions]] = {}
         self._everyone: dict[Horizon, AtHorizon] = {}
         self._held_out: dict[Setting, list[AtHorizon]] = {}
+        self._tested: dict[Setting, pd.DataFrame] = {}
+        self._fitter.forget()
 
-    def _plan(self) -> None:
+    def _plan(self, built: Cohort) -> None:
         analysis, risks = self.analysis, list(self.analysis.existing_risks)
-        if self._built.table.empty:
+        if built.table.empty:
             flow = self.private / "cohort_flow.csv"
             raise ValueError(f"nobody is left in the cohort. {flow} shows why.")
-        self.time_unit = unit = cohorts.time_unit(self._built)
-        self.notes = cohorts.blank_outcomes(self._built)
-        self.cohort = cohorts.set_roles(self._built, analysis)
+        self.time_unit = unit = cohorts.time_unit(built)
+        self.notes = cohorts.blank_outcomes(built)
+        self.cohort = cohorts.set_roles(built, analysis)
         self.entry = cohorts.entry_column(self.cohort, analysis)
         if not (self.entry or analysis.calendar_time):
             proposals.ask_for_entry(self.definition)
@@ -130,7 +137,7 @@ class Design:
             self.cohort, self.pooled = external.cohort, external.pooled
             self.validated, last = external.model, external.last_time
             if self.validated.meaning_.event_codes:
-                self.notes += cohorts.borrowed_codes(self._built, self.definition)
+                self.notes += cohorts.borrowed_codes(built, self.definition)
             self.notes += external.notes
             self.methods = [external.method]
         elif self.developing:
@@ -175,21 +182,74 @@ class Design:
             if self.developing:
                 self._fitter.check_methods(self.methods)
 
-    def join(self, run: Run) -> None:
-        """Give a run's notebooks this study as it was opened, whatever is edited while they run."""
-        text = yaml.safe_dump(self._written, sort_keys=False)
-        (run.folder / self.definition.file.name).write_text(text, encoding="utf-8")
-        self._built.save(run.folder / cohorts.COHORT)
-        (run.folder / _TASK).write_text(json.dumps({"model": self._model}), encoding="utf-8")
-        self.outputs = run.outputs
+    def join(self, run: Run, runner: Runner) -> None:
+        """Give a run's notebooks this study as it was opened, whatever is edited while they run.
+
+        They map its arrays from one file, as this process does from now on, so all share one copy.
+        """
+        self._run, self.outputs, self.runner = run, run.outputs, runner
+        if not self.developing:  # a validation keeps only its latest curves
+            for earlier in set(self.private.glob("validation/*")) - {self._validation_folder}:
+                shutil.rmtree(earlier) if earlier.is_dir() else earlier.unlink()
+        self._forget()
+        joblib.dump(self._shared_state(), run.opened)
+        vars(self).clear()
+        vars(self).update(_mapped(run.opened))
+        self._forget()
+
+    def _shared_state(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_validator"}
+
+    def _once(self, name: str, make: Callable[[Self], T]) -> T:
+        """Work something out once for all of a run's notebooks, from the study as it was opened."""
+        if self._run is None:
+            return make(self)
+
+        def write(run: Run, path: Path) -> None:
+            fresh = object.__new__(type(self))
+            vars(fresh).update(_mapped(run.opened))
+            fresh._forget()
+            joblib.dump(make(fresh), path)
+
+        (job := Job(self._run.folder / name, write)).do(self._run)
+        found: T = _mapped(job.path)
+        return found
+
+    def work(self, folds: bool = True, final: bool = True) -> tuple[list[Job], Any]:
+        """Return the jobs that the templates ask for, in that order, and what those jobs share."""
+        if not self.developing:
+            return self._validator.jobs(), self._validator
+        jobs = self._fold_jobs(self.settings.values(), self.methods) if folds else []
+        if final:
+            jobs += [self._fitter.final(method) for method in (JUDGED, COMPARATOR)]
+            jobs += self._fitter.refits(self.main.horizon, self.sample)
+        return jobs, self._fitter
+
+    @property
+    def sets_of_risks(self) -> int:
+        """Roughly how many risks the report scores for each person."""
+        methods = len(self.methods) + len(self._risks) + len(REMEDIES) * (not self.developing)
+        shares = sum(len(each.horizons) * each.tested.mean() for each in self.settings.values())
+        return max(1, round(methods * shares))
 
     @cached_property
     def censoring(self) -> metrics.Censoring:
         """Everyone's chance of being followed, given the predictors, region and time of entry."""
+        return self._once("censoring", Design._fit_censoring)
+
+    def _fit_censoring(self) -> metrics.Censoring:
         cohort, y = self.cohort, self.cohort.y
         columns = list(dict.fromkeys(filter(None, [*cohort.predictors, cohort.region, self.entry])))
-        known = cohort.table[columns] if columns else None
+        known = cohorts.columns_in_place(cohort.table, columns) if columns else None
         return metrics.fit_censoring(y["duration"], y["event"] > 0, known, self.horizons[-1].time)
+
+    @cached_property
+    def sample(self) -> Rows:
+        """True for each person in the random sample that serves the lesser tables.
+
+        It is everyone, unless the cohort is large.
+        """
+        return samples.lesser_sample(self.cohort.y, self.main.horizon, self.analysis.seed)
 
     def everyone(self, horizon: Horizon) -> AtHorizon:
         """Return all who could have been followed to a horizon. Each has a risk of 1."""
@@ -213,9 +273,8 @@ class Design:
         self._developing()
         if label in {*NAMES, *NAMES.values(), *self._risks}:
             raise ValueError(f"'{label}' is the name of another method. Give the rival its own.")
-        X, y = self.cohort.X, self.cohort.y
-        curves = {s.name: rivals.cross_validate(model, X, y, s) for s in self.settings.values()}
-        rivals.store(self._rivals, label, description, curves)
+        settings = self.settings.values()
+        rivals.add(self._rivals, label, description, model, settings, self._fitter, self.runner)
         self._held_out.clear()
 
     @property
@@ -223,10 +282,10 @@ class Design:
         """The description of each rival that has been added, by its label."""
         return rivals.descriptions(self._rivals)
 
-    @property
+    @cached_property
     def _rivals(self) -> Path:
         """Outside a run, what is stored must not outlive a change to the cohort or the plan."""
-        people = pd.util.hash_pandas_object(self.cohort.y).to_numpy()
+        people = cohorts.table_key(self.cohort.y)
         return self.outputs / "rivals" / key(people, self.cohort.predictors, self.analysis)
 
     def predictions(
@@ -239,20 +298,20 @@ class Design:
         their predictors, such as `misscvae_adapted`, unless it declined to change. What is being
         validated is also followed by its cross-validated `remedies`, such as `misscvae_updated`.
         """
-        # A large cohort's curves are large, so memory holds those of one setting at a time.
-        self._latest = {made: p for made, p in self._latest.items() if made[0] is setting}
         own, found = rivals.stored(self._rivals, setting), {}
         usual = dict.fromkeys([self.judged, *self.methods, *self._risks, *own])
-        for method in usual if methods is None else methods:
+        wanted = list(usual if methods is None else methods)
+        self._fit_folds([setting], [name for name in wanted if name not in [*own, *self._risks]])
+        for method in wanted:
             if method in own:
                 people = self._people(setting)
                 found[method] = Predictions(
                     method, people, setting.times, own[method], self.everyone
                 )
                 continue
-            if (setting, method) not in self._latest:
-                self._latest[setting, method] = self._predict(setting, method)
-            found |= self._latest[setting, method]
+            if (setting, method) not in self._predicted:
+                self._predicted[setting, method] = self._predict(setting, method)
+            found |= self._predicted[setting, method]
         return found
 
     def held_out(
@@ -265,20 +324,18 @@ class Design:
 
         Each argument narrows them to one of its kind. The first call fits whatever is not stored.
         """
-        found = []
-        for each in [setting] if setting else self.settings.values():
+        found, settings = [], [setting] if setting else list(self.settings.values())
+        self._fit_folds(settings, self.methods)
+        for each in settings:
             if each not in self._held_out:
                 self._held_out[each] = list(self._at_horizons(each))
             found += self._held_out[each]
         return [at for at in found if horizon in (None, at.horizon) and method in (None, at.method)]
 
     def _at_horizons(self, setting: Setting) -> Iterator[AtHorizon]:
-        def again(method: str) -> Predictions:  # curves are too large to keep for every setting
-            return self.predictions(setting)[method]
-
         for horizon, (method, own) in product(setting.horizons, self.predictions(setting).items()):
             if own.reaches(horizon.time):
-                at = replace(own.at(horizon), _predictions=partial(again, method))
+                at = replace(own.at(horizon), _predictions=own)
                 yield replace(at, setting=setting, method=method)
 
     def pairs(self, setting: Setting) -> Iterator[tuple[AtHorizon, AtHorizon]]:
@@ -303,26 +360,26 @@ class Design:
         if method in self._risks:
             horizon, risks = self._risks[method]
             times, name = np.array([horizon.time]), method
-            results = {method: Curves(risks[setting.tested].to_numpy()[None, :, None])}
-        elif is_validated:
-            results = self._stored("saved", lambda: self._saved().curves(setting.times))
+            results = {method: Curves.of(risks[setting.tested].to_numpy()[None, :, None])}
         else:
-            made = self._cross_validate(setting, method)
+            made = (
+                self._validator.saved() if is_validated else self._cross_validate(setting, method)
+            )
             results = {each: curves for each, curves in made.items() if each not in READINGS}
-        original, adapted = results[method].values, results.get(f"{method}_adapted")
-        if adapted and np.array_equal(adapted.values, original, equal_nan=True):
+        original, adapted = results[method], results.get(f"{method}_adapted")
+        if adapted and adapted.ends_as(original):
             del results[f"{method}_adapted"]
-            results[method] = Curves(original, f"It was not adapted. {adapted.note}".strip())
+            results[method] = replace(original, note=f"It was not adapted. {adapted.note}".strip())
         labels = {f"{method}_adapted": f"{name}, adapted"} | NAMES | {method: name}
         if is_validated:
             for remedy, form in REMEDIES.items():
                 if remedy in self.remedies:
-                    results[f"{method}_{form}"] = self._tried[remedy]
+                    results[f"{method}_{form}"] = self._tried[0][remedy]
                     labels[f"{method}_{form}"] = REFIT if remedy == "refit" else f"{name}, {form}"
         people = self._people(setting)
         return {
-            each: Predictions(labels[each], people, times, values, self.everyone, note)
-            for each, (values, note) in results.items()
+            each: Predictions(labels[each], people, times, curves, self.everyone)
+            for each, curves in results.items()
         }
 
     @cached_property
@@ -338,17 +395,18 @@ class Design:
             other = " other than those taken as unknown" if self.unknown else ""
             return EachWay(why_not=f"No predictor{other} is ever missing in this cohort.")
         if self._external:
-            found = self._stored("blanks", partial(self._external.each_way, lost, horizon.time))
+            found = self._validator.saved()
         else:
+            self._fit_folds([self.main], [self.judged])
             found = self._cross_validate(self.main, self.judged)
         if not found.keys() >= set(READINGS):
             return EachWay(why_not=cannot_average(self.validated))
-        tested = self.cohort.table[self.main.tested]
-        risks = {name: pd.Series(found[name].values[0, :, 0], tested.index) for name in READINGS}
+        tested = self._people(self.main).index
+        places = tested.get_indexer(lost.index)
+        risks = {n: pd.Series(found[n].take(places).read()[0, :, 0], lost.index) for n in READINGS}
         (ordinary,) = self.held_out(self.main, horizon, self.judged)
-        return EachWay(
-            side_by_side(ordinary, risks, tested, lost), is_sample=len(lost) < len(tested)
-        )
+        readings = side_by_side(ordinary, risks, self.cohort.table, lost)
+        return EachWay(readings, is_sample=len(lost) < len(tested))
 
     @cached_property
     def _lost(self) -> pd.DataFrame | None:
@@ -359,7 +417,7 @@ class Design:
         if not gaps:
             return None
         meaning, tested = model.meaning_ if model else cohort.meaning, self.main.tested
-        X, y = cohort.table[gaps][tested], cohort.y[tested]
+        X, y = cohorts.columns_in_place(cohort.table, gaps), cohort.y[tested]
         return draw_losses(X, y, self.main.horizon.time, meaning, self.analysis.seed)
 
     @property
@@ -376,79 +434,72 @@ class Design:
     @property
     def untried(self) -> dict[str, str]:
         """In a validation, why each of the other remedies cannot be made."""
-        tried = {} if self.developing else self._tried
-        return {remedy: curves.note for remedy, curves in tried.items() if not curves.values.size}
+        return {} if self.developing else self._tried[1]
 
     @cached_property
-    def _tried(self) -> dict[str, Curves]:
-        return self._stored("remedies", self._try_remedies)
+    def _tried(self) -> tuple[dict[str, Curves], dict[str, str]]:
+        self.runner.run(*self.work(), "Remedies")
+        return self._validator.tried()
 
-    def _refitter(self) -> Fitter:
-        """A new model has the predictors of the one that is validated, or else the study's."""
+    @cached_property
+    def _validation_folder(self) -> Path:
         cohort = self.cohort
-        if self._external:
-            cohort = cohorts.only_predictors(cohort, list(self.validated.feature_names_in_))
-        return Fitter(cohort, self.analysis, self._fitter.folder)
-
-    def _try_remedies(self) -> dict[str, Curves]:
-        external, at = self._external, self._as_it_came()
-        times = self.main.times if external else np.array([at.horizon.time])
-        remedies = Remedies(at, times, self.remedy_setting.folds, external, self._refitter())
-        found = {remedy: remedies.held_out(remedy) for remedy in REMEDIES}
-        if not external:  # a new model is judged on the people who have a risk in the column
-            for values in (values for values, _ in found.values() if values.size):
-                values[:, self._risks[self.judged][1].isna()] = np.nan
-        return found
-
-    def _as_it_came(self) -> AtHorizon:
-        """The risks that are being validated, at the last horizon."""
-        horizon, external = self.main.horizon, self._external
-        times = np.array([horizon.time])
-        if external:
-            curves = external.predict(external.model, slice(None), times)
-        else:
-            curves = self._risks[self.judged][1].to_numpy()[None, :, None]
-        return Predictions("", self._people(self.main), times, curves, self.everyone).at(horizon)
-
-    def _stored(self, name: str, make: Callable[[], dict[str, Curves]]) -> dict[str, Curves]:
-        """Keep a validation's latest curves, as each template, and each rerun, asks for them."""
+        columns = list(cohort.table.columns.drop(cohort.id))
         basis = key(
             code_key("data", "model", "baselines", "metrics", "study"),
             self._model and files_key(Path(self._model).iterdir()),
-            [(name, str(kind)) for name, kind in self._built.table.dtypes.items()],
-            pd.util.hash_pandas_object(self._built.table).to_numpy(),
-            [self.cohort.known, self.cohort.predictors, self.cohort.practice, self.cohort.region],
+            cohorts.table_key(cohorts.columns_in_place(cohort.table, columns)),
+            [cohort.known, cohort.predictors, cohort.practice, cohort.region, self.time_unit],
             self.analysis,
         )
-        path = self.private / "validation" / f"{name}-{basis}.npz"
-        for earlier in set(path.parent.glob(f"{name}-*.npz")) - {path}:
-            earlier.unlink(missing_ok=True)
-        return stored_curves(path, make)
+        return self.private / "validation" / basis
+
+    @cached_property
+    def _validator(self) -> Validator:
+        """A new model has the predictors of the one that is validated, or else the study's."""
+        cohort, external, horizon = self.cohort, self._external, self.main.horizon
+        times, column, lost = self.main.times, None, None
+        if external:
+            cohort = cohorts.only_predictors(cohort, list(self.validated.feature_names_in_))
+            lost = self._lost if self.validated.reads_unknowns else None
+        else:
+            times, column = np.array([horizon.time]), self._risks[self.judged][1]
+        return Validator(
+            self.everyone(horizon),
+            times,
+            self.remedy_setting.folds,
+            external,
+            column,
+            lost,
+            Fitter(cohort, self.analysis, self._fitter.folder),
+            self._validation_folder,
+        )
 
     def _people(self, setting: Setting) -> pd.DataFrame:
-        table = self.cohort.table
-        people = self.cohort.y.assign(fold=np.argmax([test for _, test in setting.folds], axis=0))
-        people.insert(0, "id", table[self.cohort.id])
-        if self.cohort.practice:
-            people["practice"] = table[self.cohort.practice]
-        return people[setting.tested]
+        if setting not in self._tested:
+            table, practice = self.cohort.table, self.cohort.practice
+            columns = {"id": table[self.cohort.id], **table[["duration", "event"]]}
+            columns["fold"] = pd.Series(np.argmax(setting.tests, axis=0), table.index)
+            people = pd.DataFrame(columns | ({"practice": table[practice]} if practice else {}))
+            self._tested[setting] = people if setting.tested.all() else people[setting.tested]
+        return self._tested[setting]
+
+    def _fold_jobs(self, settings: Iterable[Setting], methods: Iterable[str]) -> list[Job]:
+        jobs = []
+        for setting, method in product(settings, methods):
+            lost = self._lost if setting is self.main and method == self.judged else None
+            jobs += self._developing().folds(method, setting, lost)
+        return jobs
+
+    def _fit_folds(self, settings: Sequence[Setting], methods: Sequence[str]) -> None:
+        """Fit, side by side, whatever is not stored."""
+        new = [m for m in methods if any((each, m) not in self._predicted for each in settings)]
+        if self.developing and new:
+            self._fitter.run(self._fold_jobs(settings, new), self.runner, "Folds")
 
     def _cross_validate(self, setting: Setting, method: str) -> dict[str, Curves]:
-        """Put each fold's predictions in their people's places."""
-        fitter = self._developing()
-        tested, times = setting.tested, setting.times
-        lost = self._lost if setting is self.main and method == self.judged else None
-        values: dict[str, Any] = {}
-        notes: dict[str, list[str]] = {}
-        for train, test in tqdm(setting.folds, f"{setting.title}, {method}", unit="fold", delay=2):
-            site = (test if setting.fold_names else tested) if setting.elsewhere else None
-            for name, curves in fitter.held_out(method, train, test, times, site, lost).items():
-                if name not in values:
-                    shape = len(curves.values), int(tested.sum()), curves.values.shape[2]
-                    values[name], notes[name] = np.empty(shape, dtype=np.float32), []
-                values[name][:, test[tested]] = curves.values
-                notes[name].append(curves.note)
-        return {name: Curves(values[name], _over_folds(notes[name])) for name in values}
+        """Put each fitted fold's predictions in their people's places."""
+        return gather([job.path for job in self._fold_jobs([setting], [method])], setting.tests)
 
     def _developing(self) -> Fitter:
         if not self.developing:
@@ -457,7 +508,7 @@ class Design:
 
     def fitted(self, method: str) -> Any:
         """Return MissCVAE, or a Cox model, fitted to everyone."""
-        return self._developing().whole(method)
+        return self._developing().whole(method, self.runner)
 
     def _saved(self) -> External:
         if not self._external:
@@ -474,7 +525,8 @@ class Design:
         """Return the saved model that is being validated, recalibrated at the last horizon."""
         external = self._saved()
         try:
-            return external.recalibrated(recalibration_line(self._as_it_came()), noting_whom=True)
+            line = recalibration_line(self._validator.as_it_came())
+            return external.recalibrated(line, noting_whom=True)
         except Impossible as reason:
             raise ValueError(
                 f"{reason} So recalibrating cannot mend the model. Validate it without that option."
@@ -487,29 +539,34 @@ class Design:
     def refitted(self) -> Any:
         """Return a new model of the people, outcome and predictors of a validation."""
         self._saved()
-        return self._refitter().whole(JUDGED)
+        return self._validator.fitter.whole(JUDGED, self.runner)
 
     def stability(self) -> tuple[pd.Series, pd.DataFrame]:
-        """Return everyone's risk at the main horizon from the final model, and from each refit.
+        """Return the `sample`'s risks at the main horizon, from the final model and each refit.
 
-        A refit takes a random half of the people. Halves vary about the whole as bootstrap samples
-        do, but repeat nobody, so no one both trains a network and decides when it stops.
+        A refit takes a random half of the people, up to `refit_size`. Halves vary about the whole
+        as bootstrap samples do, but repeat nobody, so no one both trains a network and decides
+        when it stops.
         """
-        method, X, horizon = self.judged, self.cohort.X, self.main.horizon
-        times, everyone = np.array([horizon.time]), np.ones(len(X), dtype=bool)
-        model = self.fitted(method).trusting(*X)
-        final = pd.Series(predict_curves(model, X, times, 1)[0, :, 0], X.index)
-        samples = halves(self.cohort.y, horizon, self.analysis)
-        refits = {
-            number: self._fitter.held_out(method, half, everyone, times)[method].values[0, :, 0]
-            for number, half in enumerate(tqdm(samples, "Stability", unit="refit", delay=2))
-        }
-        return final.astype(float), pd.DataFrame(refits, X.index, dtype=float)
+        fitter, horizon = self._developing(), self.main.horizon
+        jobs = fitter.refits(horizon, self.sample)
+        fitter.run([fitter.final(self.judged), *jobs], self.runner, "Stability")
+        X = fitter.X[self.sample]
+        final = predict_curves(
+            self.fitted(self.judged).trusting(*X), X, np.array([horizon.time]), 1
+        )
+        refits = [gather([job.path], [self.sample])[self.judged].read()[0, :, 0] for job in jobs]
+        return (
+            pd.Series(final[0, :, 0], X.index, dtype=float),
+            pd.DataFrame(dict(enumerate(refits)), X.index, dtype=float),
+        )
+
+    @property
+    def refit_size(self) -> int:
+        """How many people each refit for stability takes: half, unless the cohort is very large."""
+        return samples.refit_size(self.cohort.y, self.main.horizon)
 
 
-def _over_folds(notes: list[str]) -> str:
-    """Join the folds' notes, and say so where they do not hold for every fold."""
-    text = " In others: ".join(dict.fromkeys(filter(None, notes)))
-    if len(set(notes)) == 1:
-        return text
-    return f"In some folds: {text}" + " In the rest it was adapted." * ("" in notes)
+def _mapped(path: Path) -> Any:
+    """Read what a run left for its own processes. An array is copied only where it is changed."""
+    return joblib.load(path, mmap_mode="c")

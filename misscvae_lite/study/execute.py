@@ -4,10 +4,12 @@ import logging
 import os
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 import papermill
+import psutil
 import zmq
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import KernelManager
@@ -33,6 +35,7 @@ class Kernel:
 
     def __init__(self, cwd: Path, environment: Mapping[str, str], warm_up: str = "sys") -> None:
         self.cwd, self.environment, self.warm_up, self.used = cwd, environment, warm_up, False
+        self.place = ""  # which cell of which notebook is running
 
     def __enter__(self) -> Self:
         self.manager = manager = KernelManager(
@@ -53,6 +56,11 @@ class Kernel:
     def __exit__(self, *_: object) -> None:
         self.manager.shutdown_kernel(now=True)
 
+    def kill(self) -> None:
+        """End it from another thread than the one that is waiting for a notebook."""
+        with suppress(psutil.Error):
+            psutil.Process(getattr(self.manager.provisioner, "pid", -1)).kill()
+
     def execute(
         self,
         notebook: NotebookNode,
@@ -66,6 +74,11 @@ class Kernel:
             parameters: Values that replace those in the cell tagged `parameters`.
             show_progress: Whether to pass on what the cells write to standard error.
         """
+
+        def on_cell_start(cell_index: int, **_: object) -> None:
+            cells = len(notebook.cells) + bool(parameters)
+            self.place = f"{executed.stem}, cell {cell_index + 1} of {cells}"
+
         logging.getLogger("papermill").setLevel(logging.ERROR)  # a notebook needs no parameters
         executed.parent.mkdir(parents=True, exist_ok=True)
         if self.used:
@@ -84,6 +97,7 @@ class Kernel:
                 stderr_file=sys.stderr if show_progress else None,
                 start_timeout=600,
                 km=self.manager,
+                on_cell_start=on_cell_start,
             )
         except papermill.PapermillExecutionError as error:
             raise ValueError(

@@ -19,7 +19,13 @@ from misscvae_lite.data.profile import Profile
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.refusals import Refusal, in_file
 from misscvae_lite.study import inherited
-from misscvae_lite.study.cohorts import columns_in_place, only_predictors, pooled, with_columns, with_pooled_events
+from misscvae_lite.study.cohorts import (
+    columns_in_place,
+    only_predictors,
+    pooled,
+    with_columns,
+    with_pooled_events,
+)
 from misscvae_lite.study.curves import Places
 from misscvae_lite.study.fitting import Times, Values, adapt, predict_curves, read_each_way
 from misscvae_lite.study.settings import Analysis
@@ -165,7 +171,7 @@ class External:
         cohort = only_predictors(cohort, [n for n in cohort.predictors if plain(n) in kept])
         return replace(
             cohort,
-            table=cohort.table.rename(columns=names, copy=False),
+            table=cohort.table.set_axis([names.get(n, n) for n in cohort.table], axis=1, copy=False),
             known=cohort.known.respelled(names.values()),
             region=cohort.region and names.get(cohort.region, cohort.region),
             predictors=[names.get(name, name) for name in cohort.predictors],
@@ -212,7 +218,9 @@ class External:
         tests = [name for name in blanked if name in worked or not cohort.table[name].hasnans]
         return replace(
             cohort,
-            table=columns_in_place(table, [*table.columns.drop(["duration", "event"]), "duration", "event"]),
+            table=columns_in_place(
+                table, [*table.columns.drop(["duration", "event"]), "duration", "event"]
+            ),
             predictors=predictors,
             tests=list(dict.fromkeys([*cohort.tests, *(n for n in tests if n in predictors)])),
         )

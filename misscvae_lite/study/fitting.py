@@ -1,7 +1,8 @@
 """A study's fits, each as a job for the runner. A fit's key holds all that it could depend on."""
 
+import shutil
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,12 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from misscvae_lite.baselines import make_method
+from misscvae_lite.baselines import load_model, make_method
 from misscvae_lite.cprd import Cohort
 from misscvae_lite.data.checks.before_fit import check_training
 from misscvae_lite.keys import code_key, key
 from misscvae_lite.model.training import one_thread
-from misscvae_lite.runner import Job
+from misscvae_lite.runner import Job, Runner
 from misscvae_lite.simulation import Simulator
 from misscvae_lite.study import needs
 from misscvae_lite.study.cohorts import columns_in_place, table_key
@@ -44,7 +45,9 @@ def predict_curves(model: Any, X: pd.DataFrame, times: Times, n_causes: int) -> 
     return curves
 
 
-def read_each_way(model: Any, X: pd.DataFrame, lost: pd.DataFrame, time: float) -> dict[str, Values]:
+def read_each_way(
+    model: Any, X: pd.DataFrame, lost: pd.DataFrame, time: float
+) -> dict[str, Values]:
     """Predict the risk by one time for each of `READINGS`.
 
     It is NaN for anyone who is not in the sample, which is the index of `lost`.
@@ -111,6 +114,27 @@ class Fitter:
             except ValueError as error:
                 raise ValueError(f"analysis.model: {error}") from None
 
+    def forget(self) -> None:
+        """Look at the cohort afresh when a job is next made."""
+        vars(self).pop("_basis", None)
+
+    def run(self, jobs: Sequence[Job], runner: Runner, title: str) -> None:
+        """Do those of its jobs that are not done."""
+        if not all(job.path.exists() for job in jobs):
+            self.check_cohort()
+            runner.run(jobs, self, title)
+
+    def whole(self, method: str, runner: Runner) -> Any:
+        """Return a method fitted to everyone. It must be of a kind that can be saved."""
+        job = self.final(method)
+        self.run([job], runner, "Fitting everyone")
+        try:
+            return load_model(job.path)
+        except (FileNotFoundError, ValueError):  # damaged in a copy of the folder
+            shutil.rmtree(job.path)
+        self.run([job], runner, "Fitting everyone")
+        return load_model(job.path)
+
     @cached_property
     def _basis(self) -> str:
         """A key of the code, and of all that a model could learn from the cohort."""
@@ -162,7 +186,7 @@ class Fitter:
         """The jobs that refit the judged method to random halves, and predict some `people`."""
         size, jobs = refit_size(self.y, horizon), []
         for number in range(self.analysis.stability_refits):
-            half = {"number": number, "size": size, "horizon": horizon}
+            half: dict[str, Any] = {"number": number, "size": size, "horizon": horizon}
             write = partial(Fitter._refit, people=people, **half)
             path = self._path(JUDGED, half, self.analysis.seed, people)
             jobs.append(Job(path, write, *self.cost(JUDGED, size)))
@@ -192,7 +216,9 @@ class Fitter:
         with one_thread():
             models, notes = self.fit(method, train, site)
             reads_each_way = lost is not None and models[method].reads_unknowns
-            write_curves(path, test, predict, {**notes, **dict.fromkeys(READINGS * reads_each_way, "")})
+            write_curves(
+                path, test, predict, {**notes, **dict.fromkeys(READINGS * reads_each_way, "")}
+            )
 
     def fit(
         self, method: str, train: Rows, site: Rows | None = None

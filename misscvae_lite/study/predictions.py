@@ -43,7 +43,7 @@ class AtHorizon:
     method: str = ""
     group: pd.Index | None = None
     changed: pd.Index | None = None
-    _predictions: Callable[[], "Predictions"] | None = None
+    _predictions: "Predictions | None" = None
 
     @property
     def where(self) -> dict[str, str]:
@@ -55,7 +55,7 @@ class AtHorizon:
         """These people's whole curves and their times, as `Predictions.curves_for` gives them."""
         if self._predictions is None:
             raise ValueError("These people have no curves. Take them from study.held_out().")
-        return self._predictions().curves_for(self, competing)
+        return self._predictions.curves_for(self, competing)
 
     @property
     def risk(self) -> pd.Series:
@@ -116,7 +116,6 @@ class Predictions:
         people: `id`, `duration` and `event`, indexed as the cohort's table is. `fold` numbers the
             model that predicted each person, and `practice` is there where it is known.
         times: When the curves are read. A column of risks has its own horizon alone.
-        note: What else a reader should know, such as why a model was not adapted.
     """
 
     label: str
@@ -124,7 +123,11 @@ class Predictions:
     times: NDArray[np.float64]
     _curves: Curves
     _everyone: Callable[[Horizon], AtHorizon] = field(repr=False)
-    note: str = ""
+
+    @property
+    def note(self) -> str:
+        """What else a reader should know, such as why a model was not adapted."""
+        return self._curves.note
 
     @cached_property
     def curves(self) -> NDArray[np.floating]:
@@ -147,7 +150,9 @@ class Predictions:
 
     def at(self, horizon: Horizon) -> AtHorizon:
         """The risks at one horizon, with the outcomes and the study's censoring weights."""
-        return replace(self._everyone(horizon).with_risks(self.risk(horizon.time)), label=self.label)
+        return replace(
+            self._everyone(horizon).with_risks(self.risk(horizon.time)), label=self.label
+        )
 
     def curves_for(
         self, at: AtHorizon, competing: bool = True

@@ -1,4 +1,4 @@
-"""A validation's jobs: predict with a model from elsewhere, then recalibrate, update and refit it."""
+"""A validation's jobs: predict with a saved model, then recalibrate, update and refit it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -90,7 +90,7 @@ class Validator:
 
     def tried(self) -> tuple[dict[str, Curves], dict[str, str]]:
         """Once the jobs are done: each remedy's held-out curves, or else why it cannot be made."""
-        made, untried = {}, {}
+        made, untried = dict[str, Curves](), dict[str, str]()
         for remedy in REMEDIES:
             folders = [job.path for job in self._remedy_jobs(remedy)]
             if reasons := [note for folder in folders if (note := read_notes(folder)[remedy])]:
@@ -152,7 +152,9 @@ class Validator:
         at = self.as_it_came()
         line = recalibration_line(at.take(train[at.people.index]))
         if self.external:
-            return partial(self.external.predict, self.external.recalibrated(line), times=self.times)
+            return partial(
+                self.external.predict, self.external.recalibrated(line), times=self.times
+            )
         risks = np.full(len(train), np.nan)
         risks[at.people.index] = line.apply(at.risk)
         return lambda rows: risks[None, rows, None]

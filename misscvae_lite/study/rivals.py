@@ -20,7 +20,8 @@ import torch
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import key
 from misscvae_lite.model.training import one_thread
-from misscvae_lite.runner import Job, Runner
+from misscvae_lite.progress import stage
+from misscvae_lite.runner import Job, Runner, tally
 from misscvae_lite.study.curves import Curves, Places, gather, write_curves
 from misscvae_lite.study.fitting import Fitter, Times
 from misscvae_lite.study.settings import JUDGED
@@ -54,7 +55,8 @@ def add(
             stacklevel=3,
         )
         runner = Runner(1)
-    runner.run(jobs, fitter, f"Folds of {label}")
+    with stage(lambda: f"Folds of {label}: {tally(jobs)}"):
+        runner.run(jobs, fitter)
     about = {"label": label, "description": description, "folder": own}
     with atomic_path(folder / f"{key(label)}.json") as scratch:
         scratch.write_text(json.dumps(about), encoding="utf-8")

@@ -35,7 +35,7 @@ def places(file: Path) -> tuple[Path, Path]:
 
 @dataclass(frozen=True)
 class Run:
-    """A run's own folder: the study file and cohort as it began, and what its notebooks release."""
+    """A run's own folder: the study as it began, and what its notebooks release."""
 
     private: Path
     release: Path
@@ -44,6 +44,16 @@ class Run:
     @property
     def outputs(self) -> Path:
         return self.folder / "outputs"
+
+    @property
+    def opened(self) -> Path:
+        """The study as the command opened it. Only the run's own processes read it."""
+        return self.folder / "opened"
+
+    @property
+    def busy(self) -> Path:
+        """It exists while the command is fitting, beside its notebooks."""
+        return self.folder / "busy"
 
     @property
     def export(self) -> Path:
@@ -113,5 +123,5 @@ def this_run(file: Path) -> Run | None:
     """Return the run of this study file that started this kernel, if one did."""
     folder = Path(os.environ.get(_VARIABLE, ""))
     private, release = places(file)
-    mine = folder.is_relative_to(private) and (folder / file.name).is_file()
-    return Run(private, release, folder) if mine else None
+    run = Run(private, release, folder)
+    return run if folder.parent.parent == private and run.opened.is_file() else None

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from misscvae_lite.study.plan import Horizon, events_by
 
@@ -27,6 +28,12 @@ def draw_sample(y: pd.DataFrame, size: int, rng: np.random.Generator) -> pd.Inde
     in_order = shuffled[np.lexsort([duration, event])]
     places = (np.arange(size) * len(y) + rng.integers(len(y))) // size
     return y.index[np.sort(in_order[places])]
+
+
+def lesser_sample(y: pd.DataFrame, horizon: Horizon, seed: int) -> NDArray[np.bool_]:
+    """Mark the people on whom the tables that need no more are worked out."""
+    size = sample_size(y, horizon.time, PEOPLE, EVENTS)
+    return y.index.isin(draw_sample(y, size, np.random.default_rng([seed, 1])))
 
 
 def refit_size(y: pd.DataFrame, horizon: Horizon) -> int:
