@@ -61,7 +61,8 @@ def measured(*arguments: object) -> dict[str, float]:
     while command.poll() is None:
         with suppress(psutil.Error):  # a process has just ended
             family = [command, *command.children(recursive=True)]
-            peak = max(peak, sum(each.memory_full_info().pss for each in family))
+            if sum(each.memory_info().rss for each in family) > peak:  # which is quick to ask
+                peak = max(peak, sum(each.memory_full_info().pss for each in family))
         time.sleep(0.25)
     if command.returncode:
         raise SystemExit(f"misscvae {arguments[0]} failed.")

@@ -217,3 +217,20 @@ def remarks_on_blanks(study: Workspace) -> str:
             people,
         )
     return text
+
+
+def remarks_on_stability(study: Workspace) -> str:
+    """Sentences for a table's notes: whom `study.stability` refits to, and whom it predicts."""
+    count, people = study.rules.count, len(study.cohort.table)
+    text = words("The model was refitted {} times, each on ", study.analysis.stability_refits)
+    if 2 * study.refit_size >= people:
+        text += "a random half of the cohort."
+    else:
+        text += words(
+            "a random sample of {} people. That is under half of the cohort, so the final model "
+            "is more stable than these figures say.",
+            count(study.refit_size),
+        )
+    if not study.sample.all():
+        text += words(" The risks are of a random sample of {} people.", count(study.sample.sum()))
+    return text

@@ -10,7 +10,7 @@ from misscvae_lite.report.cells import BLANK, Cell
 from misscvae_lite.report.disclosure import NOT_RECORDED, UNNAMED, Rules
 from misscvae_lite.report.groups import common_causes, endings
 from misscvae_lite.report.outputs import Row, Table
-from misscvae_lite.report.pooling import pool, pools
+from misscvae_lite.report.pooling import cross_count, pool, pools
 from misscvae_lite.report.workspace import Workspace
 
 _NEITHER = "\0neither"  # the people in none of a division's groups, who are a remainder
@@ -38,12 +38,12 @@ class Division:
 
         def share(level: str, members: pd.Series) -> Cell:
             return self.rules.share(
-                (members[levels.index] & (levels == level)).sum(), members.sum()
+                (members.reindex(levels.index) & (levels == level)).sum(), members.sum()
             )
 
-        sides = self.sides.loc[levels.index]
+        sides = self.sides.reindex(levels.index)
         alone = [own[0] for own in pools(levels, self.rules.least, sides) if len(own) == 1]
-        small = pd.crosstab(levels, sides).lt(self.rules.least).any(axis=1)
+        small = cross_count(levels, sides).lt(self.rules.least).any(axis=1)
         return {
             level: self.cells(partial(share, level), level not in alone or bool(small.get(level)))
             for level in levels.cat.categories
@@ -80,7 +80,9 @@ def _yes_or_no(
     label: str, yes: pd.Series, rules: Rules, shown: list[Division]
 ) -> tuple[str, Cells]:
     """One row for a fact that is true of some people. The rest are not listed."""
-    levels = yes.map({True: "yes", False: "no"}).astype(pd.CategoricalDtype(["yes", "no"]))
+    levels = pd.Series(
+        pd.Categorical.from_codes((~yes).astype(int), pd.Index(["yes", "no"])), yes.index
+    )
     _, row = next(by_level(levels, len(yes), rules, shown, []))
     if min(yes.sum(), (~yes).sum()) < rules.least:  # zero too must look like any small count
         row = {name: rules.withhold(cell) for name, cell in row.items()} | {"All": row["All"]}
@@ -95,11 +97,15 @@ def quartiles(values: pd.Series, rules: Rules, shown: list[Division]) -> Cells:
     return row
 
 
+def _is_flag(numbers: pd.Series) -> bool:
+    return not numbers.hasnans and bool(((numbers == 0) | (numbers == 1)).all())
+
+
 def describe_column(
     values: pd.Series, rules: Rules, shown: list[Division], blank: list[Division]
 ) -> Iterator[tuple[str, Cells]]:
     """The rows that describe one column: each with its level, if any, and its cells."""
-    is_flag = pd.api.types.is_numeric_dtype(values) and values.isin([0, 1]).all()
+    is_flag = pd.api.types.is_numeric_dtype(values) and _is_flag(values)
     if is_flag:
         yes = rules.level_names(pd.Series([1], name=values.name))[1]
         yield _yes_or_no(yes, values == 1, rules, shown)

@@ -208,13 +208,15 @@ class Rules:
             elif counts[level] < self.least:  # in a scale, it keeps its place among the others
                 shown = f"Rare value{' ' * place}" if ordered else RARE
             names[level] = shown
-        labels = values.astype(object).map(names).fillna(NOT_RECORDED)
         twins = dict.fromkeys(sorted(names.values(), key=RARE.__eq__), "")
         for level, shown in names.items():
             twins[shown] += ", " * bool(twins[shown]) + called[level]
         order = [Text(shown, twin[:2000]) for shown, twin in twins.items()] + [NOT_RECORDED]
         kind = pd.CategoricalDtype(pd.Index(list(dict.fromkeys(order)), dtype=object), ordered)
-        return pool(labels.astype(kind), self.least)
+        codes, found = pd.factorize(values)  # a blank is -1, which takes the last label
+        places = kind.categories.get_indexer(pd.Index([*map(names.get, found), NOT_RECORDED]))
+        labels = pd.Categorical.from_codes(places[codes], dtype=kind)
+        return pool(pd.Series(labels, values.index, name=values.name), self.least)
 
 
 EXACT = Rules(0)

@@ -20,6 +20,11 @@ def _words(text: str) -> set[str]:
     return set(re.findall(r"[^\W_]+", text.lower()))
 
 
+def _could_be_an_id(text: str) -> bool:
+    """A short number, or a plain word, may be an id and still turn up in honest text."""
+    return bool(re.search(r"\d", text)) and len(text) >= 4 + 2 * text.isdigit()
+
+
 @cache
 def _own_words() -> set[str]:
     """Every word that this package could put in a report."""
@@ -36,12 +41,9 @@ class Gate:
 
     def __init__(self, cohort: Cohort, rules: Rules, settings: str) -> None:
         table = cohort.table
-        ids = table[cohort.id].astype(str)
-        # A short number, or a plain word, may be an id and still turn up in honest text.
-        self.ids = set(ids[ids.str.contains(r"\d") & (ids.str.len() >= 4 + 2 * ids.str.isdigit())])
-        columns = table.drop(columns=[cohort.id, "duration", "event"]).select_dtypes(
-            exclude="datetime"
-        )
+        self.ids = table[cohort.id].astype("string[pyarrow]")
+        described = table[:0].drop(columns=[cohort.id, "duration", "event"])
+        columns = {name: table[name] for name in described.select_dtypes(exclude="datetime")}
         self.levels: dict[str, set[str]] = {}  # of each column whose labels may not be printed
         public = {*map(readable, [*table.columns, *cohort.causes]), *cohort.flow["step"]}
         for name, values in columns.items():
@@ -65,13 +67,14 @@ class Gate:
     def check(self, record: dict[str, Any]) -> None:
         """Refuse an output, given as its record, that must not leave."""
         shown = ["name", "title", "caption", "section", "alt", "texts", "columns", "rows"]
-        for text in set(_texts([record.get(key) for key in shown])):
-            found = _WORD.findall(text)
-            if not self.ids.isdisjoint([text, *text.split(), *found]):
-                raise ValueError(
-                    "This output holds a patient's id, so it cannot be released. If a column of "
-                    "the cohort holds ids, list it under data.drop."
-                )
+        texts = set(_texts([record.get(key) for key in shown]))
+        pieces = {piece for text in texts for piece in (text, *text.split(), *_WORD.findall(text))}
+        if self.ids.isin(list(filter(_could_be_an_id, pieces))).any():
+            raise ValueError(
+                "This output holds a patient's id, so it cannot be released. If a column of the "
+                "cohort holds ids, list it under data.drop."
+            )
+        for found in map(_WORD.findall, texts):
             phrases = (" ".join(found[i : i + n]) for i in range(len(found)) for n in range(1, 9))
             for phrase in filter(self.names.get, phrases):
                 raise _refusal(self.names[phrase])

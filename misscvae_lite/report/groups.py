@@ -14,6 +14,7 @@ from misscvae_lite.report.cells import figures
 from misscvae_lite.report.disclosure import NOT_RECORDED, Rules
 from misscvae_lite.report.pooling import pool
 from misscvae_lite.report.printable import in_order
+from misscvae_lite.study.cohorts import columns_in_place
 from misscvae_lite.study.settings import Analysis
 
 AMOUNT_MISSING = "Tests missing"
@@ -40,7 +41,7 @@ def bands(values: pd.Series, rules: Rules) -> pd.Series:
 
 def missing_tests(cohort: Cohort, rules: Rules) -> pd.DataFrame:
     """Who lacks each test, among the tests that some people have and some lack."""
-    missing = cohort.table[cohort.tests].isna()
+    missing = columns_in_place(cohort.table, cohort.tests).isna()
     return missing.loc[:, missing.any() & ~missing.all()]
 
 
@@ -109,7 +110,7 @@ def changes(values: pd.Series, had: pd.Series, rules: Rules) -> Iterator[Change]
     """
 
     def enough(members: pd.Series) -> bool:
-        people, events = members.sum(), had[members].sum()
+        people, events = members.sum(), (had & members).sum()
         return rules.enough(people, events) and people >= FEWEST and events > 0
 
     name = str(values.name)
@@ -123,7 +124,7 @@ def changes(values: pd.Series, had: pd.Series, rules: Rules) -> Iterator[Change]
     elif rules.may_print(values):
         levels, ordered = in_order(values)
         levels = levels if ordered else list(values.value_counts().index)
-        levels = [level for level in levels if enough(values.isin([level]))]
+        levels = [level for level in levels if enough((values == level).fillna(False))]
         names = {
             level: text.lower() if text in ("Yes", "No") else text
             for level, text in rules.level_names(values).items()

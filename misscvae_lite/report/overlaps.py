@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from misscvae_lite.study.plan import Horizon
 from misscvae_lite.study.predictions import AtHorizon
 
+SOON_SEEN = 5000  # people, who show most of the groups that any number would
+
 
 class Overlaps:
     """Knows a study's horizons, and its breakdowns: the `codes` of everyone's group in each."""
@@ -22,10 +24,11 @@ class Overlaps:
         everyone: Callable[[Horizon], AtHorizon],
         horizons: Sequence[Horizon],
         codes: Sequence[np.ndarray],
+        people: int,
         least: int,
     ) -> None:
         self.everyone, self.horizons, self.least = everyone, horizons, least
-        self.codes = codes
+        self.codes, self.people = codes, people
         self._known: WeakKeyDictionary[AtHorizon, bool] = WeakKeyDictionary()
 
     def tell(self, at: AtHorizon) -> bool:
@@ -54,18 +57,27 @@ class Overlaps:
     def _near_a_whole_group(self, at: AtHorizon) -> bool:
         """Whether they are all but a few of the cohort, or of some groups of one breakdown."""
         everyone = self.everyone(at.horizon)
-        members = at.people.index.to_numpy()
-        is_outside = ~everyone.people.index.isin(members)
-        outsiders, had = everyone.people.index[is_outside], everyone.had.to_numpy()[is_outside]
+        members, people = at.people.index.to_numpy(), everyone.people.index.to_numpy()
+        is_outside = ~self._marked(members)[people]
+        outsiders, had = people[is_outside], everyone.had.to_numpy()[is_outside]
         if self._few(had):
             return True
-        if at.group is not None and self._few(had[outsiders.isin(at.group)]):
+        if at.group is not None and self._few(had[self._marked(at.group.to_numpy())[outsiders]]):
             return True
         for codes in self.codes if len(outsiders) else []:
-            has_a_member = np.bincount(codes[members], minlength=int(codes.max()) + 1) > 0
-            if self._few(had[has_a_member[codes[outsiders]]]):
+            has_a_member = np.zeros(int(codes.max()) + 1, dtype=bool)
+            has_a_member[codes[members[:SOON_SEEN]]] = True
+            if not has_a_member.all():
+                has_a_member[codes[members]] = True
+            # If every group has a member, its outsiders are those who were judged above.
+            if not has_a_member.all() and self._few(had[has_a_member[codes[outsiders]]]):
                 return True
         return False
+
+    def _marked(self, rows: np.ndarray) -> NDArray[np.bool_]:
+        marks = np.zeros(self.people, dtype=bool)
+        marks[rows] = True
+        return marks
 
     def _few(self, had: NDArray[np.bool_]) -> bool:
         """Whether there are some such people, with few events or few without one."""

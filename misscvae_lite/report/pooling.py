@@ -11,6 +11,18 @@ from misscvae_lite.report.cells import Text, exact
 NOT_RECORDED = "Not recorded"
 
 
+def cross_count(groups: pd.Series, split: pd.Series | None = None) -> pd.DataFrame:
+    """Count the people in each group (the rows) on each side of `split`, where there are any."""
+    codes, n_groups = groups.cat.codes.to_numpy(), len(groups.cat.categories)
+    sides = (
+        np.zeros(len(codes), int) if split is None else pd.factorize(split.reindex(groups.index))[0]
+    )
+    n_sides, known = sides.max(initial=0) + 1, (codes >= 0) & (sides >= 0)
+    cells = np.bincount((codes.astype(int) * n_sides + sides)[known], minlength=n_groups * n_sides)
+    counts = pd.DataFrame(cells.reshape(n_groups, n_sides), groups.cat.categories)
+    return counts.loc[counts.any(axis=1), counts.any()]
+
+
 def pools(groups: pd.Series, fewest: int, split: pd.Series | None = None) -> list[list[Hashable]]:
     """Return the groups in sets that each have `fewest` people on every side of `split`.
 
@@ -18,8 +30,7 @@ def pools(groups: pd.Series, fewest: int, split: pd.Series | None = None) -> lis
     they take in the smallest other. Groups that have an order merge only with their neighbours.
     "Not recorded" is the last resort, since other tables give its size.
     """
-    sides = np.zeros(len(groups)) if split is None else split
-    counts = groups.groupby([groups, sides], observed=True).size().unstack(fill_value=0)
+    counts = cross_count(groups, split)
 
     def tells(levels: list[Hashable]) -> bool:
         own = counts.loc[levels]

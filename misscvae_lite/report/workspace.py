@@ -70,7 +70,7 @@ class Workspace(Design):
     @cached_property
     def _overlaps(self) -> Overlaps:
         codes = self._once("breakdowns", Workspace._breakdowns)
-        return Overlaps(self.everyone, self.horizons, codes, self.rules.least)
+        return Overlaps(self.everyone, self.horizons, codes, len(self._opened[0]), self.rules.least)
 
     def _breakdowns(self) -> list[np.ndarray]:
         """Everyone's group in each that the templates can show: a subgroup, or a column's level."""
@@ -93,13 +93,14 @@ class Workspace(Design):
         A quantity is cut into rough thirds. Groups are merged until each has enough events.
         """
         whole = self._groups(_for_everyone(by, self.cohort.table[self.cohort.id]))
-        here = whole.loc[at.people.index]
+        here = whole.take(at.people.index).set_axis(at.people.index)
         groups = pool(here, self.analysis.fewest, at.had)
         if groups.nunique() > 1:
             parts = {}
             for label in groups.cat.categories:
-                group = whole.index[whole.isin(here[groups == label].unique())]
-                parts[label] = replace(at.take(groups == label), group=group)
+                is_in = (groups == label).to_numpy()
+                group = whole.index[whole.isin(here[is_in].unique())]
+                parts[label] = replace(at.take(is_in), group=group)
             self._overlaps.settle_together(at, list(parts.values()))
             yield from parts.items()
 
@@ -223,6 +224,8 @@ def _for_everyone(values: Any, ids: pd.Series) -> pd.Series:
     """Take a column with the cohort's index or its ids, or a list in the cohort's order."""
     is_indexed = isinstance(values, pd.Series)
     if is_indexed and values.index.is_unique:
+        if values.index.equals(ids.index) and values.index.name != ids.name:
+            return values
         has_its_rows = len(values) == len(ids) and values.index.isin(ids.index).all()
         if has_its_rows and values.index.name != ids.name:
             return values.reindex(ids.index)

@@ -133,6 +133,15 @@ def entry_column(cohort: Cohort, analysis: Analysis) -> str | None:
     return analysis.entry and find_column(analysis.entry, columns, source)
 
 
+def with_compact_ids(cohort: Cohort) -> Cohort:
+    """Keep the ids in one block of text, which takes a fifth of the room of Python's strings."""
+    ids = cohort.table[cohort.id]
+    if ids.dtype != object:
+        return cohort
+    table = with_columns(cohort.table, {cohort.id: ids.astype("string[pyarrow]")})
+    return replace(cohort, table=table)
+
+
 def set_roles(cohort: Cohort, analysis: Analysis) -> Cohort:
     """Keep existing risks and the time of entry out of the predictors, and note vouched ones."""
     others = {_risk_column(cohort, analysis, name) for name in analysis.existing_risks}

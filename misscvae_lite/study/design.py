@@ -117,7 +117,7 @@ class Design:
             raise ValueError(f"nobody is left in the cohort. {flow} shows why.")
         self.time_unit = unit = cohorts.time_unit(built)
         self.notes = cohorts.blank_outcomes(built)
-        self.cohort = cohorts.set_roles(built, analysis)
+        self.cohort = cohorts.set_roles(cohorts.with_compact_ids(built), analysis)
         self.entry = cohorts.entry_column(self.cohort, analysis)
         if not (self.entry or analysis.calendar_time):
             proposals.ask_for_entry(self.definition)

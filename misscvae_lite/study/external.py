@@ -171,7 +171,9 @@ class External:
         cohort = only_predictors(cohort, [n for n in cohort.predictors if plain(n) in kept])
         return replace(
             cohort,
-            table=cohort.table.set_axis([names.get(n, n) for n in cohort.table], axis=1, copy=False),
+            table=cohort.table.set_axis(
+                [names.get(n, n) for n in cohort.table], axis=1, copy=False
+            ),
             known=cohort.known.respelled(names.values()),
             region=cohort.region and names.get(cohort.region, cohort.region),
             predictors=[names.get(name, name) for name in cohort.predictors],

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from misscvae_lite import metrics
-from misscvae_lite.report import groups, style
+from misscvae_lite.report import accounts, groups, style
 from misscvae_lite.report.cells import words
 from misscvae_lite.report.figure import Figure
 from misscvae_lite.report.outputs import Finding, Table
@@ -181,7 +181,8 @@ study.release(Finding("Sample size", text))
 # %% [markdown]
 # A model can score well on average while one person's risk depends on who happened to be in the
 # cohort. `study.stability` refits it to random halves, which vary as bootstrap samples do. Set
-# their number under `stability_refits` in the study file.
+# their number under `stability_refits` in the study file. In a large cohort, the risks that it
+# compares are those of a random sample.
 
 # %%
 final, refits = study.stability()
@@ -203,10 +204,9 @@ for name, members in bands.items():
         cells = {heading: rules.predicted_risk(x, members.sum()) for heading, x in found.items()}
         rows.append({"Predicted risk": name} | cells)
 caption = (
-    f"Risks per 100 by {horizon.label}. The model was refitted {len(refits.columns)} times, each "
-    "on a random half of the cohort. A change is a person's refitted risk less the final "
-    "model's, and the mean change ignores its sign."
-)
+    f"Risks per 100 by {horizon.label}. A change is a person's refitted risk less the final "
+    "model's, and the mean change ignores its sign. "
+) + accounts.remarks_on_stability(study)
 study.release(Table("stability", "Stability of individual risks", caption, rows))
 
 # %% [markdown]
