@@ -44,6 +44,7 @@ benchmark: install  # one at a time, so that none slows another; writes book/res
 	$(BIN)/python -m benchmarks.fit
 	$(BIN)/python -m benchmarks.export
 	$(BIN)/python -m benchmarks.cohort
+	$(BIN)/python -m benchmarks.study
 	$(BIN)/python -m benchmarks.alarms
 
 clean:

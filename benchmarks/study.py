@@ -1,13 +1,11 @@
 """Time and memory of a whole study, from a table to its release and export, beside R's Cox fits.
 
-Run `python -m benchmarks.study`, on Linux, with R and its package survival. With `--large` it runs
-ten million people instead, with no peer, and leaves the study only 16 GB of free memory.
+Run `python -m benchmarks.study`, on Linux, with R and its package survival.
 
 Each command is timed by the clock, as a user would start it. Its memory is the most that all its
 processes held together, with a page that they share counted once.
 """
 
-import argparse
 import subprocess
 import sys
 import tempfile
@@ -16,17 +14,16 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.record import store
-from misscvae_lite.memory import GB, free_memory
+from misscvae_lite.memory import GB
 from misscvae_lite.simulation.primary_care import PrimaryCare
 
-SIZES, LARGE, LARGE_MEMORY = (10_000, 100_000, 1_000_000), 10_000_000, 16 * GB
+SIZES = 10_000, 100_000, 1_000_000
 SEEDS = 1000, 2000  # where the seeds of the two cohorts start: one to develop, one to validate
 PART = 500_000  # people who are simulated at once
 MISSCVAE = sys.executable, "-m", "misscvae_lite.cli"
@@ -91,26 +88,8 @@ def beside_peer(folder: Path, people: int) -> pd.DataFrame:
     return table.assign(time_over_peer=table["seconds"] / table["peer_seconds"])
 
 
-def large(folder: Path) -> pd.DataFrame:
-    study = new_study(folder / "study", LARGE, SEEDS[0])
-    pa.default_memory_pool().release_unused()
-    ballast = np.ones(max(0, int(free_memory() - LARGE_MEMORY)), dtype=np.uint8)
-    row = {"task": "run", "people": LARGE, "free_gb": round(free_memory() / GB, 1)}
-    row |= measured("run", study)
-    del ballast
-    if len(list(study.parent.glob("release-export/*/score.R"))) != 2:
-        raise SystemExit("The study did not export both models.")
-    written = sum(file.stat().st_size for file in study.parent.rglob("*") if file.is_file())
-    return pd.DataFrame([row | {"disk_gb": round(written / GB, 1)}])
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--large", action="store_true", help="ten million people")
     started, tables = time.perf_counter(), []
-    if parser.parse_args().large:
-        with tempfile.TemporaryDirectory() as folder:
-            return store("large_study", large(Path(folder)), [SEEDS[0]], started)
     for people in SIZES:
         with tempfile.TemporaryDirectory() as folder:
             tables.append(beside_peer(Path(folder), people))

@@ -6,9 +6,12 @@ import re
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from misscvae_lite.importing import import_for_good
+from misscvae_lite.progress import say, stage
 from misscvae_lite.refusals import FIT, NEW, PREDICT, STUDY, UPDATE, worded
 
 if TYPE_CHECKING:
@@ -185,7 +188,7 @@ def _fit(args: argparse.Namespace) -> None:
     from misscvae_lite.table_commands import fit_table
 
     options = args.known_at_start, args.seed, args.device, args.dictionary
-    print(fit_table(args.table, args.out, _roles(args), *options))
+    say(fit_table(args.table, args.out, _roles(args), *options))
 
 
 def _reading(args: argparse.Namespace) -> "Reading":
@@ -198,20 +201,20 @@ def _predict(args: argparse.Namespace) -> None:
     from misscvae_lite.table_commands import predict_table
 
     places = args.folder, args.table, args.out
-    print(predict_table(*places, _roles(args), _reading(args), _times(args), args.cause))
+    say(predict_table(*places, _roles(args), _reading(args), _times(args), args.cause))
 
 
 def _adapt(args: argparse.Namespace) -> None:
     from misscvae_lite.table_commands import adapt_table
 
-    print(adapt_table(args.folder, args.table, args.out, _roles(args), _reading(args)))
+    say(adapt_table(args.folder, args.table, args.out, _roles(args), _reading(args)))
 
 
 def _update(args: argparse.Namespace) -> None:
     from misscvae_lite.table_commands import update_table
 
     places = args.folder, args.table, args.out
-    print(update_table(*places, _roles(args), _reading(args), args.same_outcome))
+    say(update_table(*places, _roles(args), _reading(args), args.same_outcome))
 
 
 def _export(args: argparse.Namespace) -> None:
@@ -220,7 +223,7 @@ def _export(args: argparse.Namespace) -> None:
 
     words = args.outcome, args.population, args.time_unit
     export_model(load_model(args.folder), _times(args), args.out, *words)
-    print(f"Wrote {args.out}. Give for_the_output_checker.html to whoever must approve it.")
+    say(f"Wrote {args.out}. Give for_the_output_checker.html to whoever must approve it.")
 
 
 def _new(args: argparse.Namespace) -> None:
@@ -228,26 +231,34 @@ def _new(args: argparse.Namespace) -> None:
 
     columns = args.duration, args.event, args.id, args.drop
     path = new_study(args.folder, args.study, args.table, *columns, time_unit=args.time_unit)
-    print(f"Wrote {path}\nNext: misscvae run {path}")
+    say(f"Wrote {path}\nNext: misscvae run {path}")
+
+
+def _import_for_a_study() -> None:
+    # jsonschema does without this parser of web addresses, which takes a second to load.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    import_for_good("misscvae_lite.report.run")
 
 
 def _validate(args: argparse.Namespace) -> None:
+    _import_for_a_study()
     from misscvae_lite.report.validate import validate_model
 
     copies = args.recalibrate, args.update, args.refit
-    print(f"Wrote {validate_model(args.folder, args.study, *copies, args.jobs, args.scheduler)}")
+    say(f"Wrote {validate_model(args.folder, args.study, *copies, args.jobs, args.scheduler)}")
 
 
 def _cohort(args: argparse.Namespace) -> None:
     from misscvae_lite.cprd import write_cohort
 
-    print(write_cohort(args.study, args.out))
+    say(write_cohort(args.study, args.out))
 
 
 def _run(args: argparse.Namespace) -> None:
+    _import_for_a_study()
     from misscvae_lite.report.run import run_study
 
-    print(f"Wrote {run_study(args.study, args.jobs, args.scheduler)}")
+    say(f"Wrote {run_study(args.study, args.jobs, args.scheduler)}")
 
 
 #: Each command's handler, and the words in which it advises.
@@ -264,28 +275,31 @@ HANDLERS = {
 }
 
 
+def _progress(command: str) -> AbstractContextManager[None]:
+    """A study shows each of its stages. Any other command is one stage."""
+    return nullcontext() if command in ("run", "validate") else stage(f"misscvae {command}")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a Windows log may lack a name's characters
     with warnings.catch_warnings():
-        warnings.showwarning = lambda message, *_, **__: print(
-            f"Warning: {message}", file=sys.stderr
-        )
+        warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}", file=sys.stderr)
         try:
             handler, remedies = HANDLERS[args.command]
-            with worded(remedies):
+            with worded(remedies), _progress(args.command):
                 handler(args)
         except (ValueError, OSError) as error:
-            print(f"Error: {error}", file=sys.stderr)
+            say(f"Error: {error}", file=sys.stderr)
             return 1
         except KeyboardInterrupt:
-            print("Interrupted.", file=sys.stderr)
+            say("Interrupted.", file=sys.stderr)
             return 130
         except Exception as error:  # PyTorch and DuckDB each have their own way to say so
             if not (isinstance(error, MemoryError) or _OUT_OF_MEMORY.search(str(error))):
                 raise
-            print(
+            say(
                 "Error: There is not enough memory. Close other programs, ask for a machine with "
                 "more, or try fewer rows or columns. Earlier results are as they were.",
                 file=sys.stderr,

@@ -8,6 +8,7 @@ import pytest
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")  # the tests already run side by side
 os.environ.setdefault("MPLBACKEND", "Agg")
 # Without this, importing pycox writes into site-packages.
 os.environ.setdefault("PYCOX_DATA_DIR", os.path.join(tempfile.gettempdir(), "pycox"))

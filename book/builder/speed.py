@@ -31,13 +31,19 @@ WORDS = {
     "seconds_over_scan": "Elapsed time over the scan's",
     "seconds": "Elapsed seconds",
     "peak_gb": "Peak GB",
+    "free_gb": "GB free at the start",
+    "disk_gb": "GB written to disk",
+    "run": "`run`",
+    "validate --update": "`validate --update`",
+    "peer_seconds": "R's six fits, seconds",
+    "time_over_peer": "Time over R's",
     "ise": "ISE",
     "excess_error_over_peer": "ISE above the floor, over the peer's",
     "floor": "ISE of the floor",
 }
 #: A column, and the peer's name in it.
 PEERS = {"method": "logistic_hazard", "library": "pycox", "scorer": "python"}
-SIZES, SCORES = ("rows", "columns"), ("ise", "floor", "value")
+SIZES, SCORES = ("rows", "columns", "people", "predictors"), ("ise", "floor", "value")
 
 
 def _words(name: str) -> str:

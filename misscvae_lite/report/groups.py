@@ -110,7 +110,7 @@ def changes(values: pd.Series, had: pd.Series, rules: Rules) -> Iterator[Change]
     """
 
     def enough(members: pd.Series) -> bool:
-        people, events = members.sum(), (had & members).sum()
+        people, events = members.sum(), int((had & members).sum())
         return rules.enough(people, events) and people >= FEWEST and events > 0
 
     name = str(values.name)

@@ -12,6 +12,7 @@ from misscvae_lite.data import read_table
 from misscvae_lite.data.names import suggest
 from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.files import scratch_folder, writing
+from misscvae_lite.progress import say
 from misscvae_lite.study import proposals
 from misscvae_lite.study.pairs import write_notebooks
 
@@ -60,12 +61,12 @@ def _table_study(
     quoted = {key: json.dumps(value, ensure_ascii=False) for key, value in given.items()}
     unit = time_unit or proposals.time_unit(duration)
     if unit is None:
-        print(
+        say(
             f"The unit of '{duration}' is not known. Before you run the study, write days, weeks, "
             "months or years after `time_unit:` in study.yml."
         )
     elif time_unit is None:
-        print(f"'{duration}' is named for {unit}, so study.yml has `time_unit: {unit}`.")
+        say(f"'{duration}' is named for {unit}, so study.yml has `time_unit: {unit}`.")
     return _template("table.txt").format(**quoted, time_unit=unit or "")
 
 
@@ -103,7 +104,7 @@ def new_study(
         roles = {"duration": outcome[0], "event": outcome[1], "id": id, "drop": list(drop)}
         data = Table.model_validate({"format": "table", "path": table} | roles)
         declared = "".join(f"  {line}\n" for line in proposals.declarations(data).values())
-        print(f"These stand under `analysis:` in study.yml:\n{declared}", end="")
+        say(f"These stand under `analysis:` in study.yml:\n{declared.rstrip()}")
         options = {"horizons": "[]", "together": "false", "declared": declared}
     # In the study of mortality everyone enters on one day, so nobody is a later entrant.
     options["temporal"] = "" if study == "mortality" and table is None else _TEMPORAL

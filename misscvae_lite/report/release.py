@@ -16,6 +16,7 @@ from misscvae_lite.data import write_table
 from misscvae_lite.data.names import readable
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import PACKAGE
+from misscvae_lite.model.constants import MAX_ROWS
 from misscvae_lite.report import accounts
 from misscvae_lite.report.outputs import PAGES, Finding, Row, Table
 from misscvae_lite.report.workspace import Workspace
@@ -86,6 +87,8 @@ def _write(study: Workspace, folder: Path, exact: bool) -> None:
             exact=exact,
             unknown=[study.cohort.known.title(name, unit=False) for name in study.unknown],
             remarks_on_blanks=accounts.remarks_on_blanks,
+            remarks_on_stability=accounts.remarks_on_stability,
+            is_large=len(study.cohort.table) > MAX_ROWS,
             made={output["name"] for output in shown},
             findings=sorted(findings, key=lambda finding: not finding["leads"]),
             sections=sections,

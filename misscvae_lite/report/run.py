@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nbformat import NotebookNode
 
 from misscvae_lite.data.small_groups import pooling_note
+from misscvae_lite.importing import import_for_good
 from misscvae_lite.progress import say, stage
 from misscvae_lite.runner import Job, Runner
 from misscvae_lite.study import needs
@@ -42,7 +43,7 @@ def run_study(
         upgrade_notebooks(folder, run.private)
         if not notebooks_in_step(folder):
             write_notebooks(folder)
-            print(f"Wrote the templates to {folder}. They are yours to edit.")
+            say(f"Wrote the templates to {folder}. They are yours to edit.")
         notebooks = {path.stem: read_notebook(path) for path in notebooks_in_step(folder)}
         with Kernel(folder, run.environment, WORKSPACE) as kernel:
             study = prepare(run, file, runner, notebooks)
@@ -57,6 +58,7 @@ def prepare(
     Args:
         names: Of the notebooks that will run.
     """
+    import_for_good(WORKSPACE)
     from misscvae_lite.report.workspace import Workspace
 
     upgrade_study_file(file, run.private)
@@ -72,9 +74,9 @@ def prepare(
         study.check()
         study.join(run, replace(runner, busy=run.busy))
     for note in [*study.cohort.notes, *study.notes]:
-        print(f"Note: {note}", flush=True)
+        say(f"Note: {note}")
     if len(study.pooled):
-        print(f"Note: {pooling_note(study.pooled, study.rules.least)}", flush=True)
+        say(f"Note: {pooling_note(study.pooled, study.rules.least)}")
     return study
 
 
@@ -116,9 +118,9 @@ def release(
     exported = sorted(folder.name for folder in run.outputs.glob("export/*"))
     report = run.publish(public, exact) / "index.html"
     for reason in study.held_back():
-        print(f"Note: {reason}", flush=True)
+        say(f"Note: {reason}")
     if exported:
-        print(f"Exported {' and '.join(exported)} to {run.export}", flush=True)
+        say(f"Exported {' and '.join(exported)} to {run.export}")
     for path, written in before.items():
         if path.exists() and path.stat().st_mtime_ns == written:
             path.unlink()  # it belongs to an earlier release

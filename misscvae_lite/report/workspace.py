@@ -93,7 +93,7 @@ class Workspace(Design):
         A quantity is cut into rough thirds. Groups are merged until each has enough events.
         """
         whole = self._groups(_for_everyone(by, self.cohort.table[self.cohort.id]))
-        here = whole.take(at.people.index).set_axis(at.people.index)
+        here = whole.reindex(at.people.index)
         groups = pool(here, self.analysis.fewest, at.had)
         if groups.nunique() > 1:
             parts = {}

@@ -19,6 +19,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_notebook
 
 _FORGET = "import os; os.chdir({cwd!r}); get_ipython().reset(new_session=True)"
+_WARM_UP = "__import__('misscvae_lite.importing').importing.import_for_good({module!r})"
 
 
 class Kernel:
@@ -47,7 +48,7 @@ class Kernel:
         options = [
             "--IPKernelApp.log_level=CRITICAL",
             "--HistoryManager.hist_file=:memory:",  # or the cells would be kept in the home folder
-            f"--IPKernelApp.exec_lines=__import__({self.warm_up!r}) and None",
+            f"--IPKernelApp.exec_lines={_WARM_UP.format(module=self.warm_up)}",
         ]
         environment = {**os.environ, **self.environment}
         manager.start_kernel(cwd=str(self.cwd), env=environment, extra_arguments=options)

@@ -169,11 +169,12 @@ class External:
             )
         kept = set(map(plain, [*wanted, *(analysis.subgroups or [])]))
         cohort = only_predictors(cohort, [n for n in cohort.predictors if plain(n) in kept])
+        columns_as_named = {
+            names.get(name, name): cohort.table[name] for name in cohort.table.columns
+        }
         return replace(
             cohort,
-            table=cohort.table.set_axis(
-                [names.get(n, n) for n in cohort.table], axis=1, copy=False
-            ),
+            table=pd.DataFrame(columns_as_named, copy=False),
             known=cohort.known.respelled(names.values()),
             region=cohort.region and names.get(cohort.region, cohort.region),
             predictors=[names.get(name, name) for name in cohort.predictors],

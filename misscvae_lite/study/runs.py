@@ -62,8 +62,12 @@ class Run:
 
     @property
     def environment(self) -> dict[str, str]:
-        """What tells a kernel that it belongs to this run."""
-        return {_VARIABLE: str(self.folder)}
+        """What tells a kernel that it belongs to this run, and is one worker among others.
+
+        Threads that wait for work would take the others' cores. A user's own setting holds.
+        """
+        threads = os.environ.get("OMP_NUM_THREADS", "1")
+        return {_VARIABLE: str(self.folder), "OMP_NUM_THREADS": threads}
 
     def publish(self, release: Path, exact: Path) -> Path:
         """Put a new release, its exact report and any export in place of the last, or change none.

@@ -21,8 +21,8 @@ from book.builder import pages, pairs
 ROOT = Path(__file__).resolve().parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 FLOW = (
-    "lazy files keys refusals data cprd simulation metrics model baselines export study report "
-    "templates table_commands cli"
+    "lazy importing files keys refusals memory progress runner data cprd simulation metrics model "
+    "baselines export study report templates table_commands cli"
 ).split()
 BOOK_TOOLS = set(
     "IPython ipykernel jupyter_book jupytext nbformat papermill sphinx matplotlib seaborn "

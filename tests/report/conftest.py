@@ -11,8 +11,8 @@ from misscvae_lite.report.figure import Figure
 from misscvae_lite.report.outputs import Finding
 from misscvae_lite.report.release import write_release
 from misscvae_lite.report.workspace import Workspace
+from misscvae_lite.study.curves import Curves
 from misscvae_lite.study.design import Design
-from misscvae_lite.study.fitting import Curves
 from misscvae_lite.study.pairs import TEMPLATES
 
 
@@ -43,9 +43,10 @@ def use(monkeypatch):
         def held_out(study, setting, method):
             table = study.cohort.table[setting.tested]
             curves = methods[method](table, setting.times, len(study.cohort.causes))
-            return {method: Curves(curves, "")}
+            return {method: Curves.of(curves)}
 
         monkeypatch.setattr(Design, "_cross_validate", held_out)
+        monkeypatch.setattr(Design, "_fit_folds", lambda *_: None)
 
     return use_
 

@@ -2,9 +2,8 @@
 
 import csv
 import re
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,7 +11,6 @@ import duckdb
 import pandas as pd
 import psutil
 import pyarrow as pa
-from tqdm import tqdm
 
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.reading.archives import Part
@@ -20,6 +18,7 @@ from misscvae_lite.data.reading.header import TEXT
 from misscvae_lite.data.reading.text import separator_of, utf8_file
 from misscvae_lite.data.reading.values import LineFault
 from misscvae_lite.files import scratch_folder
+from misscvae_lite.progress import stage
 
 BLANK = "''"  # the SQL for a column that a file does not have
 BATCH_BYTES = 10**9  # files are read together up to this size, which keeps every core busy
@@ -206,30 +205,20 @@ class Scanner:
         name, line = Path(str(next(iter(files.values())))), f"{Scan.line} + {layout.skip}"
         return Scan(self.db, name, list(layout.header), rows, line, singles, files)
 
-    @contextmanager
-    def watching(self, scan: Scan) -> Iterator[None]:
-        """Show how much of a scan the block has read, if it takes over a second."""
-        done, size = threading.Event(), sum(path.stat().st_size for path in scan.files)
+    def watching(self, scan: Scan) -> AbstractContextManager[None]:
+        """Show how much of a scan the block has read."""
+        start, size = _bytes_read(), sum(path.stat().st_size for path in scan.files)
 
-        def watch() -> None:
-            start = _bytes_read()
-            with tqdm(desc=self.doing, total=size, unit="B", unit_scale=True, delay=1) as bar:
-                while not done.wait(0.25):
-                    bar.update(min(_bytes_read() - start, size) - bar.n)
-                bar.update(size - bar.n)
+        def status() -> str:
+            done = min(_bytes_read() - start, size)
+            return f"{self.doing}: {done / 1e6:,.0f} of {size / 1e6:,.0f} MB"
 
-        watcher = threading.Thread(target=watch if self.progress and size else None)
-        watcher.start()
-        try:
-            yield
-        finally:
-            done.set()
-            watcher.join()
+        return stage(status) if self.progress and size else nullcontext()
 
 
 def _bytes_read() -> int:
     """Return how much this process has read. DuckDB's own progress stalls on a join."""
-    if psutil.MACOS:  # which does not count, so its bar shows only the time
+    if psutil.MACOS:  # which does not count, so only the time moves
         return 0
     counters = psutil.Process().io_counters()
     return getattr(counters, "read_chars", counters.read_bytes)
