@@ -11,6 +11,7 @@ from misscvae_lite.data.profile import Summary
 from misscvae_lite.report.cells import BLANK, Cell
 from misscvae_lite.report.disclosure import NOT_RECORDED, RARE, Rules, mean_and_sd
 from misscvae_lite.report.outputs import Row, Table
+from misscvae_lite.report.printable import has_more_values
 from misscvae_lite.report.workspace import Workspace
 
 
@@ -21,7 +22,7 @@ def _levels(values: pd.Series, rules: Rules) -> dict[str, Cell]:
 
 
 def _here(values: pd.Series, rules: Rules) -> dict[str, Cell]:
-    if not (rules.is_measured(values) and values.nunique() > FEW_VALUES):
+    if not (rules.is_measured(values) and has_more_values(values, FEW_VALUES)):
         return _levels(values, rules)
     found = {"Mean (SD)": rules.mean(values)}
     return found | {NOT_RECORDED: rules.share(values.isna().sum(), len(values))}
@@ -33,7 +34,9 @@ def _then(summary: Summary, people: int, name: str, rules: Rules) -> dict[str, C
     if shares:
         counts = {level: round(share * recorded) for level, share in shares.items()}
         counts |= {RARE: recorded - sum(counts.values())} if summary.others else {}
-        labels = np.repeat([*counts, None], np.clip([*counts.values(), people - recorded], 0, None))
+        sizes = np.clip([*counts.values(), people - recorded], 0, None)
+        codes = np.repeat([*range(len(counts)), -1], sizes)
+        labels = pd.Categorical.from_codes(codes, pd.Index(list(counts), dtype=object))
         return _levels(pd.Series(labels, name=name), rules)
     found = {}
     if summary.mean is not None and summary.sd is not None:
@@ -72,7 +75,7 @@ def case_mix(study: Workspace) -> Table:
         )
         now, then = _here(values, rules), {}
         # Without their labels, the levels of the two cohorts could not be matched.
-        if profile.people and (rules.may_print(values) or "Mean (SD)" in now):
+        if profile.people and ("Mean (SD)" in now or rules.may_print(values)):
             then = _then(trained, profile.people, name, rules)
         if "Mean (SD)" not in now:
             then.pop("Mean (SD)", None)

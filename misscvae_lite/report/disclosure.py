@@ -21,7 +21,7 @@ from misscvae_lite.data.small_groups import RARE, is_scale
 from misscvae_lite.metrics import Estimate, Score
 from misscvae_lite.report.cells import HIDDEN, Cell, Text, figures
 from misscvae_lite.report.pooling import NOT_RECORDED, pool
-from misscvae_lite.report.printable import in_order, is_a_code, is_harmless
+from misscvae_lite.report.printable import has_more_values, in_order, is_a_code, is_harmless
 from misscvae_lite.study.settings import rounding_base, smallest_shown
 
 SHORT = 10  # values; a scale with no more is described level by level
@@ -137,9 +137,11 @@ class Rules:
         Those of a short scale would count the people at each value, so none of them may be rare.
         """
         values = values.dropna().astype(float)
-        counts = values.value_counts()
-        is_constant = self.threshold and len(counts) == 1  # which would show a count of zero
-        counts_a_few = is_constant or (len(counts) <= SHORT and (counts < self.least).any())
+        counts_a_few = False
+        if not has_more_values(values, SHORT):
+            counts = values.value_counts()
+            is_constant = self.threshold and len(counts) == 1  # which would show a count of zero
+            counts_a_few = bool(is_constant or (counts < self.least).any())
         if len(values) < max(2, 4 * self.threshold) or counts_a_few:
             return HIDDEN
         return mean_and_sd(values.mean(), values.std())
@@ -182,7 +184,7 @@ class Rules:
             return False
         if not is_scale(values, self.least):
             return not is_a_code(values) or self.may_print(values)
-        return values.nunique() > SHORT and self.may_print(values)
+        return has_more_values(values, SHORT) and self.may_print(values)
 
     def level_names(self, values: pd.Series) -> dict[Any, str]:
         """What a reader calls each level. Unless they have names, 0 and 1 are No and Yes."""

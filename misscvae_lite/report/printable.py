@@ -11,6 +11,11 @@ from misscvae_lite.study.proposals import may_name_someone
 _ANSWERS = "0 1 yes no y n true false positive negative unknown male female m f".split()
 
 
+def has_more_values(values: pd.Series, few: int) -> bool:
+    """Whether a column has more than a few different values. Its first rows usually tell."""
+    return values.iloc[:1000].nunique() > few or values.nunique() > few
+
+
 def is_a_code(values: pd.Series) -> bool:
     """Whole numbers named for a place are withheld. The report says so, and how to show them."""
     return may_name_someone(values.name) and bool((values.dropna() % 1 == 0).all())
@@ -24,5 +29,7 @@ def in_order(values: pd.Series) -> tuple[list[Any], bool]:
 
 def is_harmless(values: pd.Series) -> bool:
     """Whether a column holds only answers such as yes and no, which can name nobody."""
+    if has_more_values(values, 500):  # more than every spelling of every answer
+        return False
     levels = {str(level).lower().removesuffix(".0") for level in values.dropna().unique()}
     return levels <= set(_ANSWERS)

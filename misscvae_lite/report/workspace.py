@@ -63,9 +63,10 @@ class Workspace(Design):
         super()._forget()
         # A user may add columns to the table, or subgroups. Neither changes what is withheld.
         self._opened = self.cohort.table.copy(deep=False), list(self.subgroups.values())
+        self._grouped: dict[object, pd.Series] = {}
 
     def _shared_state(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._shared_state().items() if name != "_opened"}
+        return super()._shared_state() | {"_opened": None}
 
     @cached_property
     def _overlaps(self) -> Overlaps:
@@ -81,11 +82,19 @@ class Workspace(Design):
 
     def _groups(self, values: pd.Series) -> pd.Series:
         """Pool as the table of characteristics does, so that no other table can part them."""
-        table, rules = self._opened[0], self.rules
-        if values.name not in table or not values.equals(table[values.name]):
+        (table, subgroups), rules = self._opened, self.rules
+        is_a_column = values.name in table and values.equals(table[values.name])
+        is_usual = is_a_column or any(values is subgroup for subgroup in subgroups)
+        known_as = values.name if is_a_column else id(values)
+        if is_usual and known_as in self._grouped:
+            return self._grouped[known_as]
+        if not is_a_column:
             # These labels are the user's own. The gate stops any that name someone.
             values, rules = values.rename("own"), replace(rules, vouched=frozenset(["own"]))
-        return pool(bands(values, rules), rules.least, table["event"] == 1)
+        groups = pool(bands(values, rules), rules.least, table["event"] == 1)
+        if is_usual:
+            self._grouped[known_as] = groups
+        return groups
 
     def divide(self, at: AtHorizon, by: pd.Series) -> Iterator[tuple[str, AtHorizon]]:
         """Yield each group's label and people, given any column for the whole cohort.

@@ -19,7 +19,7 @@ from misscvae_lite.study.samples import draw_sample, sample_size
 LOST = 0.7  # the chance that a recorded result is blanked
 # An average over what is unknown is slow, so a large cohort gives a sample. It has this share of
 # the people, within these limits, or more if that would hold too few events.
-SHARE, PEOPLE, EVENTS = 0.05, (5000, 20_000), 300
+SHARE, PEOPLE, EVENTS = 0.05, (5000, 10_000), 300
 #: The keys of the further risks. The fourth reading is the model's ordinary prediction.
 UNKNOWN, LOST_NOT_RECORDED, LOST_UNKNOWN = READINGS = "unknown", "lost", "lost_unknown"
 

@@ -20,13 +20,13 @@ def work_together(
     runner: Runner,
     jobs: Sequence[Job],
     shared: Any,
-    first: Callable[[], None],
+    besides: Callable[[], None],
 ) -> None:
     """Return when the `notebooks` have run, and stop the kernel if anything else fails.
 
     Args:
         runner: As the notebooks have it, with the workers of the whole run.
-        first: What this process must do besides, before it turns to the jobs.
+        besides: What else this process must do, and can while the notebooks score.
     """
 
     def status() -> str:
@@ -40,13 +40,14 @@ def work_together(
     others = (runner.workers or 1) - 1
     with stage(status), ThreadPoolExecutor(1) as thread:
         if not others:
-            first()
+            besides()
         runner.busy.touch()
         running = thread.submit(notebooks)
         try:
             if others:
-                first()
                 _work_ahead(Runner(others), jobs, shared, running)
+                if not (running.done() and running.exception()):
+                    besides()
             runner.busy.unlink()
             running.result()
         except BaseException:
