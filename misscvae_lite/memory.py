@@ -1,5 +1,7 @@
 """How much memory this process, and any that it starts, may still take."""
 
+import ctypes
+import platform
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +20,12 @@ _VERSIONS = {
 def free_memory() -> float:
     """Return the bytes that are free on the machine or, if fewer, in a batch job or a container."""
     return min([psutil.virtual_memory().available, *_left_in_groups()])
+
+
+def give_back() -> None:
+    """Return freed memory to the system, for the run's other processes. glibc would keep it."""
+    if platform.system() == "Linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def _left_in_groups() -> Iterator[int]:

@@ -10,14 +10,15 @@ import signal
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from threading import Lock, Thread
-from typing import Any
+from typing import Any, TypeVar
 
 import joblib
 import psutil
@@ -25,13 +26,15 @@ from filelock import FileLock, Timeout
 
 from misscvae_lite.files import atomic_path, scratch_folder
 from misscvae_lite.keys import code_key
-from misscvae_lite.memory import GB, free_memory
+from misscvae_lite.memory import GB, free_memory, give_back
 from misscvae_lite.progress import stage
 
 PROCESS_MEMORY = 0.3 * GB  # of a worker that has loaded the libraries
 WORTH_A_WORKER = 5  # seconds of work, which is about what a worker takes to start
 IDLE_SECONDS = 30  # after which a worker ends, and gives its memory back
 CLUSTER_SECONDS = 600  # to wait for a cluster's first worker
+T = TypeVar("T")
+R = TypeVar("R")
 _ONE_AT_A_TIME = Lock()  # a fit sets process-wide options, and a Dask worker may have threads
 
 
@@ -61,6 +64,7 @@ class Job:
                     self.write(shared, scratch)
         with suppress(OSError):
             lock.unlink()
+        give_back()
 
 
 #: A job that has ended, with what stopped it if it failed.
@@ -123,6 +127,11 @@ class Runner:
             else:
                 yield from _on_workers(list(waiting), file, self.how_many(waiting))
 
+    def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+        """Return `function` of each item, on as many threads as there are idle workers."""
+        with ThreadPoolExecutor(1 if self._is_busy else self.workers or 1) as threads:
+            return list(threads.map(function, items))
+
     def how_many(self, jobs: Sequence[Job]) -> int:
         """How many of these jobs run at once on this machine."""
         if self.workers:
@@ -132,8 +141,11 @@ class Runner:
         return max(1, int(min(joblib.cpu_count(), len(jobs), free_memory() / each, worthwhile)))
 
     def _has_one_worker(self, jobs: Sequence[Job]) -> bool:
-        is_busy = self.busy is not None and self.busy.exists()
-        return self.scheduler is None and (is_busy or self.how_many(jobs) == 1)
+        return self.scheduler is None and (self._is_busy or self.how_many(jobs) == 1)
+
+    @property
+    def _is_busy(self) -> bool:
+        return self.busy is not None and self.busy.exists()
 
     def _on_the_cluster(self, jobs: list[Job], shared: Path) -> Iterator[Ended]:
         """Dask gives a killed worker's job to another."""

@@ -94,4 +94,5 @@ def no_kernels(monkeypatch):
 
     monkeypatch.setattr(Kernel, "__enter__", lambda kernel: kernel)
     monkeypatch.setattr(Kernel, "__exit__", lambda *_: None)
+    monkeypatch.setattr(Kernel, "kill", lambda _: None)
     monkeypatch.setattr(Kernel, "execute", execute)

@@ -10,11 +10,11 @@ import pandas as pd
 from misscvae_lite.cprd import Cohort
 from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.names import capitalised, find_column
+from misscvae_lite.data.reading.frames import only
 from misscvae_lite.report.cells import figures
 from misscvae_lite.report.disclosure import NOT_RECORDED, Rules
 from misscvae_lite.report.pooling import pool
 from misscvae_lite.report.printable import in_order
-from misscvae_lite.study.cohorts import columns_in_place
 from misscvae_lite.study.settings import Analysis
 
 AMOUNT_MISSING = "Tests missing"
@@ -41,7 +41,7 @@ def bands(values: pd.Series, rules: Rules) -> pd.Series:
 
 def missing_tests(cohort: Cohort, rules: Rules) -> pd.DataFrame:
     """Who lacks each test, among the tests that some people have and some lack."""
-    missing = columns_in_place(cohort.table, cohort.tests).isna()
+    missing = only(cohort.table, cohort.tests).isna()
     return missing.loc[:, missing.any() & ~missing.all()]
 
 

@@ -71,7 +71,9 @@ class Workspace(Design):
     @cached_property
     def _overlaps(self) -> Overlaps:
         codes = self._once("breakdowns", Workspace._breakdowns)
-        return Overlaps(self.everyone, self.horizons, codes, len(self._opened[0]), self.rules.least)
+        made = Overlaps(self.everyone, self.horizons, codes, len(self._opened[0]), self.rules.least)
+        one: Overlaps = vars(self).setdefault("_overlaps", made)  # however many threads ask at once
+        return one
 
     def _breakdowns(self) -> list[np.ndarray]:
         """Everyone's group in each that the templates can show: a subgroup, or a column's level."""

@@ -18,6 +18,7 @@ from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.data.pooled_table import pool_outcome, pool_table
+from misscvae_lite.data.reading.frames import only, side_by_side
 from misscvae_lite.data.small_groups import what_was_pooled
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import code_key, files_key, key
@@ -106,14 +107,9 @@ def only_predictors(cohort: Cohort, kept: Collection[str]) -> Cohort:
     )
 
 
-def columns_in_place(table: pd.DataFrame, names: Collection[str]) -> pd.DataFrame:
-    """Return some columns, to be read and not changed. `table[names]` would copy them."""
-    return pd.DataFrame({name: table[name] for name in names}, table.index, copy=False)
-
-
 def with_columns(table: pd.DataFrame, new: Mapping[str, Any]) -> pd.DataFrame:
     """Return the table with these columns added or replaced. `assign` would copy the others."""
-    return pd.DataFrame(dict(table.items()) | dict(new), table.index, copy=False)
+    return side_by_side({name: table[name] for name in table.columns} | dict(new), table.index)
 
 
 def table_key(table: pd.DataFrame) -> str:
@@ -162,7 +158,7 @@ def pooled(cohort: Cohort, analysis: Analysis) -> tuple[Cohort, pd.DataFrame]:
     kept = [cohort.id, cohort.practice, entry_column(cohort, analysis), *risks, "duration", "event"]
     others = table[:0].select_dtypes(exclude=["datetime", "datetimetz"]).columns.difference(kept)
     columns = [name for name in table.columns if name in [*cohort.predictors, *others]]
-    changed = pool_table(columns_in_place(table, columns), threshold, cohort.known)
+    changed = pool_table(only(table, columns), threshold, cohort.known)
     cohort = with_pooled_events(cohort, analysis)
     changed["event"], known = cohort.table["event"], cohort.known
     new = with_columns(table, {str(name): changed[name] for name in changed})

@@ -18,8 +18,10 @@ from misscvae_lite.baselines import NAMES
 from misscvae_lite.baselines.titles import REFIT
 from misscvae_lite.cprd import Cohort
 from misscvae_lite.cprd.study import study_from
+from misscvae_lite.data.reading.frames import only, release
 from misscvae_lite.data.reading.yaml_file import read_yaml, validate
 from misscvae_lite.keys import code_key, files_key, key
+from misscvae_lite.memory import give_back
 from misscvae_lite.refusals import STUDY, in_file, worded
 from misscvae_lite.runner import Job, Runner
 from misscvae_lite.study import cohorts, proposals, rivals, samples
@@ -196,6 +198,8 @@ class Design:
         vars(self).clear()
         vars(self).update(_mapped(run.opened))
         self._forget()
+        release()
+        give_back()
 
     def _shared_state(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_validator"}
@@ -240,7 +244,7 @@ class Design:
     def _fit_censoring(self) -> metrics.Censoring:
         cohort, y = self.cohort, self.cohort.y
         columns = list(dict.fromkeys(filter(None, [*cohort.predictors, cohort.region, self.entry])))
-        known = cohorts.columns_in_place(cohort.table, columns) if columns else None
+        known = only(cohort.table, columns) if columns else None
         return metrics.fit_censoring(y["duration"], y["event"] > 0, known, self.horizons[-1].time)
 
     @cached_property
@@ -417,7 +421,7 @@ class Design:
         if not gaps:
             return None
         meaning, tested = model.meaning_ if model else cohort.meaning, self.main.tested
-        X, y = cohorts.columns_in_place(cohort.table, gaps), cohort.y[tested]
+        X, y = only(cohort.table, gaps), cohort.y[tested]
         return draw_losses(X, y, self.main.horizon.time, meaning, self.analysis.seed)
 
     @property
@@ -448,7 +452,7 @@ class Design:
         basis = key(
             code_key("data", "model", "baselines", "metrics", "study"),
             self._model and files_key(Path(self._model).iterdir()),
-            cohorts.table_key(cohorts.columns_in_place(cohort.table, columns)),
+            cohorts.table_key(only(cohort.table, columns)),
             [cohort.known, cohort.predictors, cohort.practice, cohort.region, self.time_unit],
             self.analysis,
         )

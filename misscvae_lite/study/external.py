@@ -16,11 +16,11 @@ from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.names import find_column, plain, suggest
 from misscvae_lite.data.pooled_table import pool_table
 from misscvae_lite.data.profile import Profile
+from misscvae_lite.data.reading.frames import only
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.refusals import Refusal, in_file
 from misscvae_lite.study import inherited
 from misscvae_lite.study.cohorts import (
-    columns_in_place,
     only_predictors,
     pooled,
     with_columns,
@@ -83,7 +83,7 @@ class External:
 
     @property
     def _X(self) -> pd.DataFrame:
-        return columns_in_place(self.cohort.table, list(self.model.feature_names_in_))
+        return only(self.cohort.table, list(self.model.feature_names_in_))
 
     def forms(self) -> tuple[dict[str, Any], dict[str, str]]:
         """Return the model as it is and, if it can adapt, after adapting, and the note on each.
@@ -221,9 +221,7 @@ class External:
         tests = [name for name in blanked if name in worked or not cohort.table[name].hasnans]
         return replace(
             cohort,
-            table=columns_in_place(
-                table, [*table.columns.drop(["duration", "event"]), "duration", "event"]
-            ),
+            table=only(table, [*table.columns.drop(["duration", "event"]), "duration", "event"]),
             predictors=predictors,
             tests=list(dict.fromkeys([*cohort.tests, *(n for n in tests if n in predictors)])),
         )

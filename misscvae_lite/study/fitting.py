@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 from misscvae_lite.baselines import load_model, make_method
 from misscvae_lite.cprd import Cohort
 from misscvae_lite.data.checks.before_fit import check_training
+from misscvae_lite.data.reading.frames import only
 from misscvae_lite.keys import code_key, key
 from misscvae_lite.model.training import one_thread
 from misscvae_lite.runner import Job, Runner
 from misscvae_lite.simulation import Simulator
 from misscvae_lite.study import needs
-from misscvae_lite.study.cohorts import columns_in_place, table_key
+from misscvae_lite.study.cohorts import table_key
 from misscvae_lite.study.curves import Places, write_curves
 from misscvae_lite.study.plan import Horizon
 from misscvae_lite.study.readings import READINGS, ways_to_read
@@ -79,11 +80,11 @@ class Fitter:
 
     @property
     def X(self) -> pd.DataFrame:
-        return columns_in_place(self.cohort.table, self.cohort.predictors)
+        return only(self.cohort.table, self.cohort.predictors)
 
     @property
     def y(self) -> pd.DataFrame:
-        return columns_in_place(self.cohort.table, ["duration", "event"])
+        return only(self.cohort.table, ["duration", "event"])
 
     def estimator(self, method: str) -> Any:
         """Return a method, not yet fitted, with the study's seed and arguments."""

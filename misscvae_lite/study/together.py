@@ -9,6 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
+from misscvae_lite.memory import give_back
 from misscvae_lite.progress import stage
 from misscvae_lite.runner import Job, Runner, tally
 from misscvae_lite.study.execute import Kernel
@@ -46,9 +47,10 @@ def work_together(
         try:
             if others:
                 _work_ahead(Runner(others), jobs, shared, running)
-                if not (running.done() and running.exception()):
-                    besides()
             runner.busy.unlink()
+            if others and not (running.done() and running.exception()):
+                besides()
+                give_back()
             running.result()
         except BaseException:
             kernel.kill()

@@ -43,7 +43,7 @@ judged = main.label
 
 
 # %%
-@lru_cache(maxsize=1)  # as several cells in a row ask for it
+@lru_cache(maxsize=8)  # as several cells in a row ask for it
 def calibration(at):
     return metrics.calibration(at.risk, *at.outcome, **at.weights)
 
@@ -142,15 +142,18 @@ def is_large(cell, standard_errors):
     return abs(value) > np.maximum(np.log(1.25), standard_errors * (high - low) / (2 * 1.96))
 
 
-remedies, in_subgroups, large_errors = {}, {}, {}
-for remedy, method in study.remedies.items():
-    (at,) = study.held_out(study.main, main.horizon, method)
-    remedies[remedy] = at
-    in_subgroups[remedy] = [
+def subgroup_ratios(at):
+    return [
         (words("{}: {}", by, group), ratio(part))
         for by, column in study.subgroups.items()
         for group, part in study.divide(at, column)
     ]
+
+
+remedies = {r: study.held_out(study.main, main.horizon, m)[0] for r, m in study.remedies.items()}
+found = study.runner.map(subgroup_ratios, remedies.values())  # side by side
+in_subgroups, large_errors = dict(zip(remedies, found, strict=True)), {}
+for remedy, at in remedies.items():
     large = [is_large(cell, 3) for _, cell in in_subgroups[remedy]]
     large_errors[remedy] = sum([is_large(ratio(at), 1.96), *large])
 
@@ -299,15 +302,23 @@ study.release(Figure(plot, draw_calibration, alt))
 subgroups = study.subgroups | {}
 
 last = {at.method: at for at in held_out if at.setting is study.main}  # at each one's last horizon
-rows, dots = [], []
-for at in filter(is_tabled, last.values()):
+dots = []
+
+
+def subgroup_rows(at):
+    rows = []
     for by, column in subgroups.items():
         for group, part in study.divide(at, column):
             labels = {"Method": f"{at.label}, at {at.horizon.label}", "By": by, "Group": group}
             where = words("at {} in the subgroup “{}: {}”", at.horizon.label, by, group)
             rows.append(labels | cells(part, IN_GROUPS, where))
             if at.method == study.judged:
-                dots += [{"Panel": by, "Line": group} | point for point in points(part, most=4)]
+                dots.extend({"Panel": by, "Line": group} | point for point in points(part, most=4))
+    return rows
+
+
+by_method = study.runner.map(subgroup_rows, filter(is_tabled, last.values()))  # side by side
+rows = [row for own in by_method for row in own]
 caption = f"{notes(IN_GROUPS)} Groups joined by + are too small to show apart."
 study.release(Table("subgroups", "Performance in subgroups", caption, rows))
 

@@ -12,10 +12,11 @@ from book.experiments import probes, provenance, revisions, tables, variants
 from book.experiments.__main__ import main
 from book.experiments.grid import ABLATIONS
 from book.experiments.grid_cell import METRICS, Cell, run_cell
-from book.experiments.runner import run_jobs
+from book.experiments.runner import results_of
 from book.experiments.trees import BoostedHazards
 from misscvae_lite.baselines import Cox, Network, SplineCox, make_method
 from misscvae_lite.model import constants
+from misscvae_lite.runner import Runner
 from notebooks.companion.simulations import run_each
 
 CELLS = [Cell("B", method, seed=0, rows=600) for method in ("cox", "floor")]
@@ -42,7 +43,7 @@ def test_every_stored_row_is_current_so_a_fresh_checkout_runs_nothing(root, tmp_
     stored = list((root / "book/results").iterdir())
     for path in stored:
         (tmp_path / path.name).write_bytes(path.read_bytes())
-    monkeypatch.setattr(tables, "run_jobs", lambda _, cells, *rest: cells and pytest.fail("ran"))
+    monkeypatch.setattr(tables, "results_of", lambda _, cells, *rest: cells and pytest.fail("ran"))
     monkeypatch.setattr(real_cohorts, "_run", lambda _, each, *rest: each and pytest.fail("ran"))
     assert tables.reproduce(tmp_path, tmp_path / "cells") == []
     for name in real_cohorts.TABLES:
@@ -60,14 +61,14 @@ def test_finished_cells_are_kept_until_their_settings_or_revisions_change(tmp_pa
         return {"seed": cell.seed}
 
     with pytest.raises(KeyboardInterrupt):
-        run_jobs(killed_at_the_second, CELLS, tmp_path, 1)
+        results_of(killed_at_the_second, CELLS, tmp_path, Runner(1))
     other = Cell("B", "cox", 0, rows=601)
-    run_jobs(killed_at_the_second, [*CELLS, other, other], tmp_path, 1)
+    results_of(killed_at_the_second, [*CELLS, other, other], tmp_path, Runner(1))
     assert ran == [*CELLS, CELLS[1], other]
     for part, again in {"mim": [], "cox": CELLS[:1], "simulator": CELLS}.items():
         revise(part)
         before = len(ran)
-        run_jobs(killed_at_the_second, CELLS, tmp_path, 1)
+        results_of(killed_at_the_second, CELLS, tmp_path, Runner(1))
         assert ran[before:] == again
 
 
@@ -149,7 +150,7 @@ def test_a_dask_cluster_gives_the_local_result(tmp_path):
 
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
     with LocalCluster(**settings, dashboard_address=None) as cluster:
-        remote = run_jobs(run_cell, CELLS, tmp_path, scheduler=cluster.scheduler_address)
+        remote = results_of(run_cell, CELLS, tmp_path, Runner(None, cluster.scheduler_address))
         assert cluster.scheduler.n_tasks >= len(CELLS)
     assert [r["ise"] for r in remote] == pytest.approx([run_cell(cell)["ise"] for cell in CELLS])
 

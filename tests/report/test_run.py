@@ -64,7 +64,7 @@ def study(tmp_path_factory, patients):
     command = [sys.executable, "-m", "misscvae_lite", "run", str(file)]
 
     def fits():
-        return {p: p.stat().st_mtime_ns for p in (file.parent / "private" / "fits").glob("*.npz")}
+        return {p: p.stat().st_mtime_ns for p in file.parent.glob("private/fits/[!.]*")}
 
     with subprocess.Popen(command, env=environment) as first:
         while first.poll() is None and not fits():

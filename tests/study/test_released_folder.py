@@ -1,4 +1,4 @@
-"""A study folder of release 0.3.0, 0.4.0 or 0.5.0 runs, with its user's edits."""
+"""A study folder of any release from 0.3.0 on runs, with its user's edits."""
 
 import shutil
 from pathlib import Path
@@ -10,7 +10,7 @@ from misscvae_lite.study.pairs import TEMPLATES, read_notebook
 from misscvae_lite.study.upgrade import upgrade_notebooks
 
 
-@pytest.fixture(params=["0.3.0", "0.4.0", "0.5.0"])
+@pytest.fixture(params=["0.3.0", "0.4.0", "0.5.0", "0.6.0"])
 def folder(tmp_path, request):
     """Each release's own notebooks, with the same table and study file."""
     first, own = (Path(__file__).with_name(f"made_by_{x}") for x in ("0.3.0", request.param))
