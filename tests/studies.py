@@ -1,9 +1,45 @@
 """Fixtures for the tests of studies and their reports."""
 
+import time
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import yaml
+
+
+def wait_for(condition, seconds=120):
+    end = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < end, "It never happened."
+        time.sleep(0.05)
+
+
+def survivors(processes):
+    """Those that are still running, after time enough to notice that their parent has gone."""
+
+    def running():
+        found = []
+        for process in processes:
+            with suppress(psutil.Error):
+                found += [process.cmdline()] * (process.status() != psutil.STATUS_ZOMBIE)
+        return found
+
+    with suppress(AssertionError):
+        wait_for(lambda: not running(), seconds=30)
+    return running()
+
+
+@pytest.fixture
+def cluster():
+    """Two Dask workers on this machine."""
+    from distributed import LocalCluster
+
+    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
+    with LocalCluster(**settings, dashboard_address=None) as started:
+        yield started
 
 
 @pytest.fixture(scope="session")

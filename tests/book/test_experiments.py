@@ -145,13 +145,9 @@ def test_an_adapting_cell_starts_from_the_ordinary_cells_fit():
     assert parts[0]["ise"] == ordinary["ise"] and len({part["ise"] for part in parts}) == 4
 
 
-def test_a_dask_cluster_gives_the_local_result(tmp_path):
-    from distributed import LocalCluster
-
-    settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1"}
-    with LocalCluster(**settings, dashboard_address=None) as cluster:
-        remote = results_of(run_cell, CELLS, tmp_path, Runner(None, cluster.scheduler_address))
-        assert cluster.scheduler.n_tasks >= len(CELLS)
+def test_a_dask_cluster_gives_the_local_result(tmp_path, cluster):
+    remote = results_of(run_cell, CELLS, tmp_path, Runner(scheduler=cluster.scheduler_address))
+    assert cluster.scheduler.n_tasks >= len(CELLS)
     assert [r["ise"] for r in remote] == pytest.approx([run_cell(cell)["ise"] for cell in CELLS])
 
 

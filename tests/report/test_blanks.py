@@ -84,7 +84,7 @@ def test_a_blank_that_says_nothing_is_found_to_be_worth_nothing(
 def test_a_samples_risks_are_those_of_the_model_that_held_them_out(
     open_study, quick_methods, run_templates, monkeypatch
 ):
-    monkeypatch.setattr(readings, "PEOPLE", 1000)
+    monkeypatch.setattr(readings, "PEOPLE", (1000, 1000))
     monkeypatch.setattr(readings, "EVENTS", 100)
     study = open_study(table := clinic(), **OPTIONS)
     as_they_are, lost = study.blanks.readings
@@ -102,10 +102,12 @@ def test_a_samples_risks_are_those_of_the_model_that_held_them_out(
 
 @pytest.mark.parametrize(
     "people, events, size",
-    [(6000, 900, 6000), (50_000, 9000, 5000), (50_000, 1000, 15_000), (10**6, 10**5, 50_000)],
+    [(6000, 900, 6000), (50_000, 9000, 5000), (50_000, 1000, 15_000), (10**6, 10**5, 10_000)],
 )
 def test_a_sample_has_enough_people_and_events(people, events, size):
-    assert readings.sample_size(people, events) == size
+    y = pd.DataFrame({"duration": 1.0, "event": (np.arange(people) < events).astype(int)})
+    X = pd.DataFrame({"a": 1.0}, y.index)
+    assert len(readings.draw_losses(X, y, 2.0, Meaning(), seed=0)) == size
 
 
 def test_a_formulas_value_is_lost_with_its_inputs():

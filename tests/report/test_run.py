@@ -6,13 +6,13 @@ import re
 import shutil
 import subprocess
 import sys
-import time
 from html.parser import HTMLParser
 from types import SimpleNamespace
 
 import nbformat
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import yaml
 
@@ -20,6 +20,7 @@ from misscvae_lite import MissCVAE
 from misscvae_lite.report.new import new_study
 from misscvae_lite.report.run import run_study
 from misscvae_lite.study.execute import Kernel
+from tests.studies import survivors, wait_for
 
 MARKUP, FORMULA = "<script>alert(1)</script> $x^$", "=HYPERLINK(1)"
 ADDED = """
@@ -66,11 +67,12 @@ def study(tmp_path_factory, patients):
     def fits():
         return {p: p.stat().st_mtime_ns for p in file.parent.glob("private/fits/[!.]*")}
 
-    with subprocess.Popen(command, env=environment) as first:
-        while first.poll() is None and not fits():
-            time.sleep(0.05)
+    with subprocess.Popen([*command, "--jobs", "3"], env=environment) as first:
+        wait_for(lambda: first.poll() is not None or fits())
+        family = psutil.Process(first.pid).children(recursive=True)
         first.kill()
-    interrupted = SimpleNamespace(fits=fits(), released=(file.parent / "release").exists())
+    left, released = survivors(family), (file.parent / "release").exists()
+    interrupted = SimpleNamespace(fits=fits(), released=released, family=family, left=left)
     subprocess.run(command, env=environment, check=True)
     release = file.parent / "release"
     page = (release / "index.html").read_text(encoding="utf-8")
@@ -89,8 +91,12 @@ def study(tmp_path_factory, patients):
 
 def test_an_interrupted_run_releases_nothing_and_resumes(study):
     assert not study.interrupted.released
-    assert 0 < len(study.interrupted.fits) < len(study.fits) == 3 * 2 * 2 + 2
+    assert 0 < len(study.interrupted.fits) < len(study.fits) == 3 * 2 * 2 + 2 + 2
     assert study.interrupted.fits.items() <= study.fits.items()
+
+
+def test_a_killed_run_leaves_no_kernel_and_no_worker(study):
+    assert len(study.interrupted.family) >= 3 and not study.interrupted.left
 
 
 def test_no_planted_secret_is_released_though_private_holds_them(study):
