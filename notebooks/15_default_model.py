@@ -334,6 +334,10 @@ claim(
 #   share as far as they improve on it in the patients whom they held out.
 # - **A ceiling.** Several extreme results can add up to a hazard that no patient ever had. So
 #   nobody's is taken to be above that of the few highest in training.
+# - **Short cuts for large cohorts.** Newton's method needs the exact gradient, but only a rough
+#   curvature. So above 60,000 patients it takes its start and its curvature from
+#   [samples](../book/reference/large_studies.md#where-a-sample-is-used), and still reaches the
+#   maximum of everyone's penalised likelihood.
 #
 # $H^{-1}$, which the rule needed anyway, also gives [each patient's
 # interval](19_what_drives_predictions.ipynb). And with the old model as the prior, the same

@@ -661,7 +661,7 @@ claim(
     {1 - level["Blanks not recorded"]:.0%}, and we find {found["Blanks not recorded"]:.0%} of its
     patients at high risk. Read as unknown, we find {found["Blanks unknown"]:.0%}. But the risk is
     now {level["Blanks unknown"] - 1:.0%} too high. The tests that remain still count as signs of
-    illness, and the blanks that really were good news no longer count against them. In other words,
+    illness, and the blanks that really were good news no longer count in their favour. In other words,
     these blanks are not ignorable.""",
 )
 claim(

@@ -147,8 +147,10 @@ claim(
 # $ misscvae run my-study/study.yml
 # ```
 #
-# On a large cohort this can take hours. If it is interrupted, give the same command again: every
-# finished fold is kept, and so is the last release.
+# It first says roughly what time and memory it will need, and then fits on every core that memory
+# allows. On a shared server, `--jobs 4` leaves room for your colleagues, and the fits can also go
+# to [a cluster](../book/reference/large_studies.md). If the run is interrupted, give the same
+# command again: every finished fit is kept, and so is the last release.
 #
 # `private/` then holds the cohort, the predictions, the models and a report with exact numbers.
 # `release/` holds the same report after *disclosure control*, which hides small counts and rounds

@@ -87,7 +87,8 @@ def settle(runner: Runner, jobs: Sequence[Job], people: int, scored: int) -> tup
             f"the people: about {float(f'{0.9 * share * people:.1g}'):,.0f} would fit."
         )
 
-    where = f"{workers} at a time" + " for want of memory" * (workers < most)
+    where = "with one worker" if workers == 1 else f"with {workers} workers"
+    where += ", as memory holds no more" * (workers < most)
     at_once = min(workers, joblib.cpu_count())
     fits, scoring = sum(job.seconds for job in waiting), people * scored * SCORING_SECONDS
     longest = max((job.seconds for job in waiting), default=0)

@@ -28,7 +28,7 @@ from misscvae_lite.study.pairs import (
 _EARLIER_HEADER = re.compile(r"# A study of a table with one row (?:a|per) patient\.")
 # A digest of each cell that the templates of releases 0.1.0 and 0.2.1 had, by notebook.
 _EARLIER_CELLS = TEMPLATES[0].with_name("earlier_cells.json")
-# A digest of each whole template of releases 0.3.0 to 0.5.0. Edited ones run as they are.
+# A digest of each whole template of releases 0.3.0 to 0.6.0. Edited ones run as they are.
 _EARLIER_TEMPLATES = TEMPLATES[0].with_name("earlier_templates.json")
 _HELPERS = "card|checks|clinical|comparison|curves|describe|fits|learned|plots|regions|scoring"
 _REMOVED = re.compile(
