@@ -661,8 +661,8 @@ claim(
     {1 - level["Blanks not recorded"]:.0%}, and we find {found["Blanks not recorded"]:.0%} of its
     patients at high risk. Read as unknown, we find {found["Blanks unknown"]:.0%}. But the risk is
     now {level["Blanks unknown"] - 1:.0%} too high. The tests that remain still count as signs of
-    illness, and the blanks that really were good news no longer count in their favour. In other words,
-    these blanks are not ignorable.""",
+    illness, and the blanks that really were good news no longer count in their favour. In other
+    words, these blanks are not ignorable.""",
 )
 claim(
     abs(level["All tests unknown"] - 1) < 0.04

@@ -13,7 +13,7 @@ def test_a_sample_has_the_cohorts_risk_and_favours_nobody(patients):
     assert all(len(set(drawn)) == 500 for drawn in draws)
     assert max(abs(had[drawn].mean() - had.mean()) for drawn in draws) <= 2 / 500
     chances = np.bincount(np.concatenate(draws), minlength=2000) / 400
-    assert 0.15 < chances.min() and chances.max() < 0.35
+    assert chances.min() > 0.15 and chances.max() < 0.35
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """A whole study, with a rival from a notebook, gives the same bytes wherever its fits run."""
 
-
-
 from misscvae_lite import metrics
 from misscvae_lite.report.run import run_study
 from misscvae_lite.report.validate import validate_model
