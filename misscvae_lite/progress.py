@@ -1,6 +1,7 @@
 """Show that a long stage is alive, and how far it has come."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from threading import Event, Thread
@@ -8,8 +9,8 @@ from typing import TextIO
 
 from tqdm import tqdm
 
-QUIET = 3  # seconds, for which a stage shows nothing
-LOG_EVERY = 5  # seconds between two reports, where they go to a log and not to a terminal
+QUIET = 3  # seconds, for which a stage shows nothing on a terminal
+LOG_EVERY = 10  # seconds between two lines, where they go to a log and not to a terminal
 _stages: list[Callable[[], str]] = []  # those that are under way, the innermost last
 
 
@@ -29,22 +30,28 @@ def stage(status: str | Callable[[], str]) -> Iterator[None]:
 
 @contextmanager
 def _line() -> Iterator[None]:
-    every, ended = 1 if sys.stderr and sys.stderr.isatty() else LOG_EVERY, Event()
+    started, ended = time.monotonic(), Event()
 
-    def tick() -> None:
-        while not ended.wait(every):
-            line.set_description_str(_stages[-1](), refresh=False)
-            line.update()
+    def status() -> str:
+        return f"{_stages[-1]()} [{tqdm.format_interval(time.monotonic() - started)}]"
 
-    layout = "{desc} [{elapsed}]"
-    with tqdm(desc=_stages[-1](), bar_format=layout, delay=QUIET, miniters=0, leave=False) as line:
-        ticker = Thread(target=tick, daemon=True)
-        ticker.start()
-        try:
-            yield
-        finally:
-            ended.set()
-            ticker.join()
+    def on_a_terminal() -> None:
+        if not ended.wait(QUIET):
+            with tqdm(desc=status(), bar_format="{desc}", leave=False) as line:
+                while not ended.wait(1):
+                    line.set_description_str(status())
+
+    def in_a_log() -> None:
+        while sys.stderr and not ended.wait(LOG_EVERY):
+            say(status(), sys.stderr)
+
+    is_terminal = sys.stderr and sys.stderr.isatty()
+    (ticker := Thread(target=on_a_terminal if is_terminal else in_a_log, daemon=True)).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        ticker.join()
 
 
 def say(text: str, file: TextIO | None = None) -> None:

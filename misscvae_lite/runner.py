@@ -20,6 +20,7 @@ from pathlib import Path
 from threading import Lock, Thread
 from typing import Any, TypeVar
 
+import cloudpickle
 import joblib
 import psutil
 from filelock import FileLock, Timeout
@@ -153,8 +154,11 @@ class Runner:
             from distributed import as_completed
 
             code = _own_code()
-            sent = {client.submit(_remote, job, shared, code, pure=False): job for job in jobs}
-            for future in as_completed(sent):
+            sent = {
+                client.submit(_remote, cloudpickle.dumps(job), shared, code, pure=False): job
+                for job in jobs
+            }
+            for future in as_completed(sent, loop=client.loop):
                 error = future.result() if future.status == "finished" else _lost(future)
                 yield sent[future], error
 
@@ -209,7 +213,10 @@ def _on_workers(jobs: list[Job], shared: Path, n_workers: int) -> Iterator[Ended
                 max_nbytes=None,
             )
         batch = list(waiting.items())[: None if n_workers > 1 else 1]
-        ended = pool(joblib.delayed(_numbered)(number, job, shared) for number, job in batch)
+        ended = pool(
+            joblib.delayed(_numbered)(number, cloudpickle.dumps(job), shared)
+            for number, job in batch
+        )
         try:
             for number, error in ended:
                 yield waiting.pop(number), error
@@ -237,16 +244,28 @@ def _attempt(job: Job, shared: Any, may_wait: bool = True) -> Exception | None:
     return None
 
 
-def _numbered(number: int, job: Job, shared: Path) -> tuple[int, Exception | None]:
-    return number, _attempt(job, joblib.load(shared, mmap_mode="c"))
+def _receive(packed: bytes, shared: Path) -> Exception | None:
+    """Unpack a job and do it. Were Dask to unpack one and fail, it would wait for ever."""
+    try:
+        job = cloudpickle.loads(packed)
+    except Exception as error:
+        return ValueError(
+            f"A worker could not load a job's code ({error}). Put that code in the notebook "
+            "itself, install its module where every worker finds it, or give --jobs 1."
+        )
+    return _attempt(job, joblib.load(shared, mmap_mode="c"))
 
 
-def _remote(job: Job, shared: Path, code: str) -> Exception | None:
+def _numbered(number: int, packed: bytes, shared: Path) -> tuple[int, Exception | None]:
+    return number, _receive(packed, shared)
+
+
+def _remote(packed: bytes, shared: Path, code: str) -> Exception | None:
     """Do a job on a cluster's worker, if it has the command's files and code."""
     if not shared.exists():
         return OSError(
-            f"--scheduler: a worker cannot read {job.path.parent}. Keep that folder on a disk that "
-            "every worker sees under the same path, and start the workers under your own account."
+            f"--scheduler: a worker cannot read {shared.parents[2]}. Keep that folder on a disk "
+            "that every worker sees under the same path, and start the workers under your account."
         )
     if code != _own_code():
         return ValueError(
@@ -254,15 +273,14 @@ def _remote(job: Job, shared: Path, code: str) -> Exception | None:
             "library. Start the workers again, from the same environment as this command."
         )
     with _ONE_AT_A_TIME:
-        return _attempt(job, joblib.load(shared, mmap_mode="c"))
+        return _receive(packed, shared)
 
 
 def _lost(future: Any) -> Exception:
     cause = future.exception() if future.status == "error" else "the scheduler has gone"
     return OSError(
         f"--scheduler: the cluster could not run a job ({str(cause).partition('. ')[0]}). Check "
-        "that its workers have enough memory, and every module that the job imports. Finished "
-        "jobs are kept."
+        "that its workers have enough memory, and this package. Finished jobs are kept."
     )
 
 

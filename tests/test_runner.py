@@ -5,7 +5,9 @@ import subprocess
 import sys
 import time
 from functools import partial
+from types import ModuleType
 
+import cloudpickle
 import numpy as np
 import psutil
 import pytest
@@ -13,7 +15,11 @@ import pytest
 from misscvae_lite import memory, progress, runner
 from misscvae_lite.memory import GB
 from misscvae_lite.runner import Job, Runner
+from tests import studies
 from tests.studies import survivors, wait_for
+
+for module in sys.modules[__name__], studies:  # which a worker could not import
+    cloudpickle.register_pickle_by_value(module)
 
 
 def note_pid(shared, path):
@@ -121,6 +127,15 @@ def test_a_cluster_does_the_jobs_and_replaces_a_killed_worker(tmp_path, cluster,
         on_it.run([Job(tmp_path / "refused", note_pid)])
 
 
+def test_a_job_whose_module_no_worker_has_stops_the_run(tmp_path, cluster, monkeypatch):
+    monkeypatch.setitem(sys.modules, "only_here", module := ModuleType("only_here"))
+    exec("def write(shared, path): path.touch()", vars(module))
+    jobs = [Job(tmp_path / name, module.write) for name in "ab"]
+    for each in Runner(2), Runner(scheduler=cluster.scheduler_address):
+        with pytest.raises(ValueError, match="No module named 'only_here'.*in the notebook"):
+            each.run(jobs)
+
+
 @pytest.mark.parametrize(
     "settings, message",
     [({"workers": 0}, "at least 1"), ({"workers": 2, "scheduler": "there"}, "not both")],
@@ -163,10 +178,14 @@ def test_a_batch_jobs_limit_counts_as_the_free_memory(
     assert memory.free_memory() == 4000
 
 
-def test_a_long_stage_shows_its_innermost_status_and_a_short_one_nothing(monkeypatch, capsys):
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_long_stage_shows_its_innermost_status_and_a_short_one_nothing(
+    monkeypatch, capsys, is_terminal
+):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     with progress.stage("Brief"):
-        pass
-    assert not capsys.readouterr().err
+        progress.say("A note")
+    assert capsys.readouterr() == ("A note\n", "")
     monkeypatch.setattr(progress, "QUIET", 0.01)
     monkeypatch.setattr(progress, "LOG_EVERY", 0.02)
     with progress.stage("Outer"), progress.stage(lambda: "Folds: 1 of 2 done"):

@@ -219,6 +219,17 @@ def remarks_on_blanks(study: Workspace) -> str:
     return text
 
 
+def remarks_on_remedies(study: Workspace) -> str:
+    """Sentences for a table's notes: whom the remedies learn from, if that is a sample."""
+    if study.remedy_size is None:
+        return words("")
+    return words(
+        " In each fold a remedy learns from a random sample of at most {} people. It is judged "
+        "on everyone. A copy that is saved learns from everyone, so it may gain a little more.",
+        study.rules.count(study.remedy_size),
+    )
+
+
 def remarks_on_stability(study: Workspace) -> str:
     """Sentences for a table's notes: whom `study.stability` refits to, and whom it predicts."""
     count, people = study.rules.count, len(study.cohort.table)

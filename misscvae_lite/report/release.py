@@ -87,6 +87,7 @@ def _write(study: Workspace, folder: Path, exact: bool) -> None:
             exact=exact,
             unknown=[study.cohort.known.title(name, unit=False) for name in study.unknown],
             remarks_on_blanks=accounts.remarks_on_blanks,
+            remarks_on_remedies=accounts.remarks_on_remedies,
             remarks_on_stability=accounts.remarks_on_stability,
             is_large=len(study.cohort.table) > MAX_ROWS,
             made={output["name"] for output in shown},

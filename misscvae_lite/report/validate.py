@@ -57,10 +57,9 @@ def validate_model(
                     with in_file(option):
                         changed[copies[option]] = make()
 
-        notebook, *others = map(read_notebook, TEMPLATES[:3])  # the last is for a new model
-        for cell in (cell for other in others for cell in other.cells):
-            notebook.cells += [cell] * ("parameters" not in cell.metadata.get("tags", []))
-        report = release(run, study, kernel, {"validation": notebook}, str(file), make_copies)
+        # The last template is for a new model.
+        notebooks = {template.stem: read_notebook(template) for template in TEMPLATES[:3]}
+        report = release(run, study, kernel, notebooks, str(file), make_copies)
         for output in study.released():
             if output["title"] == "Advice":
                 print(f"Advice for {output['caption']}")

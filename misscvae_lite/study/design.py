@@ -440,6 +440,13 @@ class Design:
         """In a validation, why each of the other remedies cannot be made."""
         return {} if self.developing else self._tried[1]
 
+    @property
+    def remedy_size(self) -> int | None:
+        """In a very large validation, the most people that a fold's remedies learn from."""
+        enough = samples.enough_to_refit(self.cohort.y, self.main.horizon)
+        is_fewer = any(train.sum() > enough for train, _ in self.remedy_setting.folds)
+        return enough if is_fewer else None
+
     @cached_property
     def _tried(self) -> tuple[dict[str, Curves], dict[str, str]]:
         self.runner.run(*self.work(), "Remedies")
@@ -472,6 +479,7 @@ class Design:
             self.everyone(horizon),
             times,
             self.remedy_setting.folds,
+            self.remedy_size or len(cohort.table),
             external,
             column,
             lost,

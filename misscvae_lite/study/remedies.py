@@ -23,6 +23,7 @@ from misscvae_lite.study.external import External
 from misscvae_lite.study.fitting import Fitter, Times, predict_curves
 from misscvae_lite.study.predictions import AtHorizon
 from misscvae_lite.study.readings import READINGS
+from misscvae_lite.study.samples import draw_sample
 from misscvae_lite.study.settings import JUDGED
 from misscvae_lite.study.sides import Impossible, Rows
 from misscvae_lite.study.splits import Fold
@@ -50,6 +51,7 @@ class Validator:
     Attributes:
         everyone: Those who can be scored at the last horizon.
         folds: The same for every remedy.
+        most: How many of a fold's training people a remedy may learn from.
         external: The saved model, or None for a column.
         column: The column of risks, or None for a saved model.
         lost: The results that a sample loses, if the model can read their blanks each way.
@@ -60,6 +62,7 @@ class Validator:
     everyone: AtHorizon
     times: Times
     folds: list[Fold]
+    most: int
     external: External | None
     column: pd.Series | None
     lost: pd.DataFrame | None
@@ -121,7 +124,7 @@ class Validator:
         jobs = []
         for number, (train, _) in enumerate(self.folds):
             write = partial(Validator._hold_out, remedy=remedy, number=number)
-            people = int(train.sum())
+            people = min(int(train.sum()), self.most)
             if remedy == "refit":
                 cost = self.fitter.cost(JUDGED, people)
             else:
@@ -134,6 +137,9 @@ class Validator:
         """Learn a remedy from the other folds, and predict this one. A note says why it cannot."""
         learn = {"recalibrate": self._recalibrate, "update": self._update, "refit": self._refit}
         train, test = self.folds[number]
+        if train.sum() > self.most:
+            y, rng = self.fitter.y, np.random.default_rng([self.fitter.analysis.seed, 2, number])
+            train = y.index.isin(draw_sample(y[train], self.most, rng))
         with one_thread():
             try:
                 predict = learn[remedy](train)

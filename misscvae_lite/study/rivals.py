@@ -2,7 +2,6 @@
 
 import copy
 import json
-import pickle
 import random
 import secrets
 import warnings
@@ -12,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import joblib
+import cloudpickle
 import numpy as np
 import pandas as pd
 import torch
@@ -87,7 +86,7 @@ def _in_order(folder: Path) -> list[dict[str, str]]:
 def _can_be_sent(model: Any) -> bool:
     """A class from a notebook travels with its code, and with the variables that it uses."""
     try:
-        pickle.loads(pickle.dumps(joblib.wrap_non_picklable_objects(model)))
+        cloudpickle.loads(cloudpickle.dumps(model))
     except Exception:
         return False
     return True

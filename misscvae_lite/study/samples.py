@@ -10,7 +10,7 @@ from misscvae_lite.study.plan import Horizon, events_by
 
 #: The least that `Design.sample` has.
 PEOPLE, EVENTS = 100_000, 5000
-#: The least that a refit for stability has, where that is fewer than half of the cohort.
+#: Enough for a refit that is only judged, and never saved: for stability, or as a remedy.
 REFIT_PEOPLE, REFIT_EVENTS = 500_000, 20_000
 
 
@@ -36,6 +36,11 @@ def lesser_sample(y: pd.DataFrame, horizon: Horizon, seed: int) -> NDArray[np.bo
     return y.index.isin(draw_sample(y, size, np.random.default_rng([seed, 1])))
 
 
+def enough_to_refit(y: pd.DataFrame, horizon: Horizon) -> int:
+    """The most people that a refit takes, if it is only to be judged."""
+    return sample_size(y, horizon.time, REFIT_PEOPLE, REFIT_EVENTS)
+
+
 def refit_size(y: pd.DataFrame, horizon: Horizon) -> int:
     """How many people a refit for stability takes: half of them, up to a limit."""
-    return min(math.ceil(len(y) / 2), sample_size(y, horizon.time, REFIT_PEOPLE, REFIT_EVENTS))
+    return min(math.ceil(len(y) / 2), enough_to_refit(y, horizon))

@@ -196,7 +196,7 @@ if gains:
         "of what it saves against giving everyone the observed risk. It is so too if there is any "
         "fall, and it mends every large error: an O/E outside 0.8 to 1.25, and over 1.96 "
         "standard errors from 1 overall, or over 3 in a subgroup."
-    )
+    ) + accounts.remarks_on_remedies(study)
     rows = [row for remedy in remedies for pair, row in gains.items() if pair[1] == remedy]
     display(study.release(Table("remedies", "Remedies", caption, rows, even_decimals=False)))
 

@@ -8,8 +8,13 @@ import pytest
 from misscvae_lite import metrics
 from misscvae_lite.baselines import load_model, make_method
 from misscvae_lite.data.meaning import Meaning
+from misscvae_lite.report import accounts
 from misscvae_lite.report.validate import validate_model
+from misscvae_lite.report.workspace import Workspace
+from misscvae_lite.runner import Runner
+from misscvae_lite.study import samples
 from misscvae_lite.study.design import Design
+from misscvae_lite.study.runs import start_run
 
 PREDICTORS, OUTCOME = ["a", "b", "c", "d", "age", "sex"], ["duration", "event"]
 MEANING = Meaning(time_unit="days", causes=["cvd", "death"], units={"a": "mmol/L"})
@@ -220,7 +225,25 @@ def test_remedies_are_fitted_once_until_the_model_or_the_cohort_changes(
     load_model(model).recalibrated(0.1, 1.0).save(model)
     assert n_fits(file) == 2
     assert n_fits(write_study(patients(400, seed=3), folds=2)) == 2
+    with start_run(file) as run:  # which keeps only its own
+        Design(file, model).join(run, Runner(1))
     assert len(list(file.parent.glob("private/validation/*"))) == 1
+
+
+def test_a_large_cohorts_remedies_learn_from_a_sample_of_the_other_folds_and_say_so(
+    patients, saved, write_study, quick_methods, monkeypatch
+):
+    model, file = saved(), write_study(patients(4000), folds=2)
+    assert not accounts.remarks_on_remedies(Workspace(file, model=model))
+    monkeypatch.setattr(samples, "REFIT_PEOPLE", 1000)
+    monkeypatch.setattr(samples, "REFIT_EVENTS", 1)
+    quick_methods.clear()
+    study = Workspace(file, model=model)
+    refitted = study.predictions(study.main)[study.remedies["refit"]]
+    for X, (train, _) in zip(quick_methods, study.remedy_setting.folds, strict=True):
+        assert len(X) == 1000 and train[X.index].all()
+    assert refitted.risk(study.main.horizon.time).count() == 4000
+    assert "sample of at most 1,000 people" in str(accounts.remarks_on_remedies(study))
 
 
 def test_a_table_is_read_by_the_models_event_codes_and_a_run_never_shares_that_cohort(
