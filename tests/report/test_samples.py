@@ -31,5 +31,5 @@ def test_stability_says_whom_it_used_and_the_final_model_uses_everyone(
         monkeypatch.setattr(samples, name, value)
     study = open_study(patients(4000), horizons=[1000], stability_refits=2)
     assert run_templates(study, "4").tables["stability"].caption.endswith(said)
-    assert sorted(map(len, quick_methods)) == [trained, trained, 4000]
+    assert sorted(map(len, quick_methods)) == [trained, trained, 4000, 4000]  # and two final models
     assert len(study.stability()[0]) == limits.get("PEOPLE", 4000)
