@@ -85,10 +85,10 @@ judged = study.held_out(study.main, method=study.judged)[0].label
 
 
 def score_table(title, statistics, remarks=""):
-    rows = [
-        at.where | {each.name: rules.score(each.of(at), *at.size) for each in statistics}
-        for at in held_out
-    ]
+    def row(at):
+        return at.where | {each.name: rules.score(each.of(at), *at.size) for each in statistics}
+
+    rows = study.runner.map(row, held_out)  # side by side
     caption = " ".join(map(str, statistics)) + remarks
     return Table(title.lower(), title, caption, rows if statistics else [])
 
@@ -268,7 +268,7 @@ for setting in study.settings.values():
         if at.method in study.analysis.existing_risks or study.is_remedy(at.method):
             continue  # a column of existing risks has no curve
         folds = [at.take(pd.Series(tested)) for _, tested in setting.folds]
-        by_method[at.method] = pd.DataFrame(map(paper_scores, folds))
+        by_method[at.method] = pd.DataFrame(study.runner.map(paper_scores, folds))
         row = {"Setting": setting.title, "Method": at.label}
         for name, values in by_method[at.method].items():
             mean = rules.estimate(values.mean(), *at.size, digits=3)
