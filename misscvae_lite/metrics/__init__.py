@@ -14,6 +14,7 @@ from misscvae_lite.metrics.estimators import (
     event_rate,
     follow_up_reaches,
     kaplan_meier,
+    log_rank,
     nelson_aalen,
 )
 from misscvae_lite.metrics.horizon import auc_at, brier_at, c_index, harrell_c, scaled_brier_at
@@ -62,6 +63,7 @@ __all__ = [
     "integrated_score",
     "integrated_squared_error",
     "kaplan_meier",
+    "log_rank",
     "negative_log_likelihood",
     "negative_log_likelihood_competing",
     "nelson_aalen",

@@ -17,7 +17,6 @@
 study_file = "../study.yml"
 
 # %%
-from scipy import stats
 
 from misscvae_lite import metrics
 from misscvae_lite.data import DAYS
@@ -279,16 +278,12 @@ def share_lost(side):
     return rules.percent(share, side.sum(), lost[side].sum())
 
 
-def time_to_leaving(side):
-    return stats.CensoredData.right_censored(cohort["duration"][side], ~lost[side])
-
-
 rows = []
 for test, absent in missing.items():
     shares = {"Lost where observed": share_lost(~absent), "Lost where missing": share_lost(absent)}
     if all(share.is_shown for share in shares.values()):
-        p = stats.logrank(time_to_leaving(~absent), time_to_leaving(absent)).pvalue
-        p = rules.estimate(min(1, p * len(missing.columns)), len(cohort), lost.sum(), digits=3)
+        p = metrics.log_rank(cohort["duration"], lost, absent)
+        p = rules.estimate(min(p * len(missing.columns), 1), len(cohort), lost.sum(), digits=3)
         rows.append({"Test": meaning.title(test, unit=False), **shares, "Adjusted p": p})
 caption = (
     f"People per 100 whose follow-up stops before {horizon.label} (reverse Kaplan-Meier), with a "

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from lifelines import AalenJohansenFitter, KaplanMeierFitter
+from lifelines.statistics import logrank_test
+from scipy.stats import chi2_contingency
 
 from misscvae_lite import metrics
 from misscvae_lite.simulation import Simulator
@@ -49,3 +51,19 @@ def test_censoring_weights_refuse_a_horizon_that_nobody_reaches():
     with pytest.raises(ValueError, match="Nobody is followed to time 5"):
         metrics.censoring_weights([1, 2, 3], [1, 1, 0], 5)
     assert metrics.censoring_weights([1, 2, 3], [1, 0, 1], 5) == pytest.approx([1, 0, 2])
+
+
+def test_the_log_rank_test_matches_lifelines_with_ties():
+    rng = np.random.default_rng(0)
+    group, event = rng.random((2, 300)) < [[0.3], [0.7]]
+    days = np.ceil(rng.exponential(10 + 3 * group))
+    theirs = logrank_test(days[group], days[~group], event[group], event[~group]).p_value
+    assert metrics.log_rank(days, event, group) == pytest.approx(theirs)
+    assert np.isnan(metrics.log_rank(days, event, np.ones(300)))
+
+
+def test_the_log_rank_test_of_millions_is_the_chi_squared_test_of_their_one_table():
+    group = np.repeat([True, True, False, False], counts := [500_900, 999_100, 500_000, 1_000_000])
+    event = np.repeat([1, 0, 1, 0], counts)
+    expected = chi2_contingency(np.reshape(counts, (2, 2)), correction=False).pvalue
+    assert metrics.log_rank(2 - event, event, group) == pytest.approx(expected, rel=1e-5)
