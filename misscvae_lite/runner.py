@@ -5,13 +5,14 @@ once that exists, so an interrupted run resumes. It is locked while it runs, so 
 can share a list of jobs and repeat none.
 """
 
+import logging
 import os
 import signal
 import time
 import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -159,19 +160,20 @@ class Runner:
                 for job in jobs
             }
             for future in as_completed(sent, loop=client.loop):
-                error = future.result() if future.status == "finished" else _lost(future)
-                yield sent[future], error
+                yield sent[future], _outcome(future)
 
     @contextmanager
     def _client(self) -> Iterator[Any]:
         try:
             from distributed import Client
+            from distributed.comm import get_address_host_port
         except ImportError:
             raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # our errors say what it would
         where = f"--scheduler: the Dask scheduler at '{self.scheduler}'"
         try:
-            if not self.scheduler:  # for which Dask would look up, or start, a cluster
-                raise ValueError
+            # Given no address Dask would start a cluster, and given a malformed one, never exit.
+            get_address_host_port(self.scheduler)
             client = Client(self.scheduler, timeout=20, set_as_default=False)
         except (OSError, ValueError):
             raise OSError(
@@ -187,7 +189,7 @@ class Runner:
 
     def cluster_size(self) -> int:
         """Stop unless the cluster answers, and return how many workers it has now."""
-        with stage("Waiting for the cluster's first worker"), self._client() as client:
+        with stage("Waiting for the cluster"), self._client() as client:
             return len(client.nthreads())
 
 
@@ -250,8 +252,8 @@ def _receive(packed: bytes, shared: Path) -> Exception | None:
         job = cloudpickle.loads(packed)
     except Exception as error:
         return ValueError(
-            f"A worker could not load a job's code ({error}). Put that code in the notebook "
-            "itself, install its module where every worker finds it, or give --jobs 1."
+            f"A worker could not load a job's code ({error}). Install that module where every "
+            "worker finds it, or give --jobs 1."
         )
     return _attempt(job, joblib.load(shared, mmap_mode="c"))
 
@@ -276,12 +278,20 @@ def _remote(packed: bytes, shared: Path, code: str) -> Exception | None:
         return _receive(packed, shared)
 
 
-def _lost(future: Any) -> Exception:
-    cause = future.exception() if future.status == "error" else "the scheduler has gone"
-    return OSError(
-        f"--scheduler: the cluster could not run a job ({str(cause).partition('. ')[0]}). Check "
-        "that its workers have enough memory, and this package. Finished jobs are kept."
-    )
+def _outcome(future: Any) -> Exception | None:
+    """What stopped a job on the cluster, whether its own error or the cluster's."""
+    try:
+        error: Exception | None = future.result()
+    except (OSError, CancelledError):
+        cause = "the scheduler has gone. Start it again"
+    except Exception as failure:
+        cause = (
+            f"the cluster could not run a job ({str(failure).partition('. ')[0]}). Check that its "
+            "workers have enough memory, and this package"
+        )
+    else:
+        return error
+    return OSError(f"--scheduler: {cause}. Finished jobs are kept, and the same command resumes.")
 
 
 @cache

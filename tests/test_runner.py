@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from types import ModuleType
 
@@ -132,7 +133,7 @@ def test_a_job_whose_module_no_worker_has_stops_the_run(tmp_path, cluster, monke
     exec("def write(shared, path): path.touch()", vars(module))
     jobs = [Job(tmp_path / name, module.write) for name in "ab"]
     for each in Runner(2), Runner(scheduler=cluster.scheduler_address):
-        with pytest.raises(ValueError, match="No module named 'only_here'.*in the notebook"):
+        with pytest.raises(ValueError, match="No module named 'only_here'.*every worker"):
             each.run(jobs)
 
 
@@ -145,9 +146,25 @@ def test_options_that_make_no_sense_are_refused(settings, message):
         Runner(**settings)
 
 
-def test_an_empty_address_is_no_leave_to_find_or_start_a_cluster(tmp_path):
+@pytest.mark.parametrize("address", ["", "tcp://127.0.0.1:abc", "http://127.0.0.1:8786"])
+def test_an_empty_or_malformed_address_makes_no_client(tmp_path, monkeypatch, address):
+    monkeypatch.setattr("distributed.Client", lambda *_, **__: pytest.fail("It made a client."))
     with pytest.raises(OSError, match="does not answer"):
-        Runner(scheduler="").run([Job(tmp_path / "a", note_pid)])
+        Runner(scheduler=address).run([Job(tmp_path / "a", note_pid)])
+
+
+def test_a_lost_scheduler_is_named(tmp_path, cluster):
+    def rest(shared, path):
+        (tmp_path / "started").touch()
+        time.sleep(3)
+
+    with ThreadPoolExecutor(1) as thread:
+        on_it = Runner(scheduler=cluster.scheduler_address)
+        running = thread.submit(on_it.run, [Job(tmp_path / "a", rest)])
+        wait_for((tmp_path / "started").exists)
+        cluster.sync(cluster.scheduler.close)
+        with pytest.raises(OSError, match="scheduler has gone.*the same command resumes"):
+            running.result()
 
 
 def test_map_keeps_the_order_of_its_items():

@@ -80,7 +80,8 @@ class Kernel:
             cells = len(notebook.cells) + bool(parameters)
             self.place = f"{executed.stem}, cell {cell_index + 1} of {cells}"
 
-        logging.getLogger("papermill").setLevel(logging.ERROR)  # a notebook needs no parameters
+        self.place = executed.stem
+        logging.getLogger("papermill").setLevel(logging.CRITICAL)  # our errors say what it would
         executed.parent.mkdir(parents=True, exist_ok=True)
         if self.used:
             forget = new_notebook(cells=[new_code_cell(_FORGET.format(cwd=str(self.cwd)))])

@@ -98,7 +98,7 @@ def settle(runner: Runner, jobs: Sequence[Job], people: int, scored: int) -> tup
     else:
         where = f"on the cluster, whose workers each need {_gb(PROCESS_MEMORY + _largest(waiting))}"
         seconds = scoring + max(fits / runner.cluster_size(), longest)
-    kept = f" ({len(jobs) - len(waiting)} more are stored)" if 0 < len(waiting) < len(jobs) else ""
+    kept = f" ({len(jobs) - len(waiting)} already done)" if 0 < len(waiting) < len(jobs) else ""
     work = f"{len(waiting)} jobs to run{kept}, {where}" if waiting else "no fit to run"
     return runner, (
         f"{people:,} people, and {work}. That should take roughly "

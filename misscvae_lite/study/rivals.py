@@ -2,7 +2,6 @@
 
 import copy
 import json
-import random
 import secrets
 import warnings
 from collections.abc import Iterable, Iterator
@@ -11,10 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
 import numpy as np
 import pandas as pd
-import torch
 
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import key
@@ -23,6 +20,7 @@ from misscvae_lite.progress import stage
 from misscvae_lite.runner import Job, Runner, tally
 from misscvae_lite.study.curves import Curves, Places, gather, write_curves
 from misscvae_lite.study.fitting import Fitter, Times
+from misscvae_lite.study.sending import Surroundings, can_be_sent, own_modules_travel
 from misscvae_lite.study.settings import JUDGED
 from misscvae_lite.study.splits import Fold, Setting
 
@@ -42,19 +40,26 @@ def add(
 
     No key could cover all that a user's code depends on, so each call has a folder of its own.
     """
-    own, jobs = secrets.token_hex(8), []
+    try:
+        copy.deepcopy(model)
+    except TypeError as error:
+        raise ValueError(
+            f"Each fold needs a copy of '{label}', and none can be made ({error}). Open any file "
+            "or connection in its `fit`, and not in its `__init__`."
+        ) from None
+    own, jobs, around = secrets.token_hex(8), [], Surroundings(fitter.analysis.seed)
     for setting in settings:
         for path, fold in zip(_folders(folder / own, setting), setting.folds, strict=True):
-            write = partial(_hold_out, model=model, fold=fold, times=setting.times)
+            write = partial(_hold_out, model=model, around=around, fold=fold, times=setting.times)
             jobs.append(Job(path, write, *fitter.cost(JUDGED, int(fold[0].sum()))))
-    if (runner.scheduler or runner.how_many(jobs) > 1) and not _can_be_sent(model):
-        warnings.warn(
-            f"'{label}' holds something that cannot be sent to another process, such as an open "
-            "file, so its folds are fitted here, one at a time.",
-            stacklevel=3,
-        )
-        runner = Runner(1)
-    with stage(lambda: f"Folds of {label}: {tally(jobs)}"):
+    with own_modules_travel(), stage(lambda: f"Folds of {label}: {tally(jobs)}"):
+        if (runner.scheduler or runner.how_many(jobs) > 1) and not can_be_sent(model):
+            warnings.warn(
+                f"'{label}' uses something that cannot be sent to another process, such as an open "
+                "file, so its folds are fitted here, one at a time.",
+                stacklevel=3,
+            )
+            runner = Runner(1)
         runner.run(jobs, fitter)
     about = {"label": label, "description": description, "folder": own}
     with atomic_path(folder / f"{key(label)}.json") as scratch:
@@ -83,19 +88,13 @@ def _in_order(folder: Path) -> list[dict[str, str]]:
     return [json.loads(file.read_text(encoding="utf-8")) for file in files]
 
 
-def _can_be_sent(model: Any) -> bool:
-    """A class from a notebook travels with its code, and with the variables that it uses."""
-    try:
-        cloudpickle.loads(cloudpickle.dumps(model))
-    except Exception:
-        return False
-    return True
-
-
-def _hold_out(fitter: Fitter, path: Path, model: Any, fold: Fold, times: Times) -> None:
+def _hold_out(
+    fitter: Fitter, path: Path, model: Any, around: Surroundings, fold: Fold, times: Times
+) -> None:
     def predict(rows: Places) -> dict[str, np.ndarray]:
         within = np.minimum(times, getattr(fitted, "max_time_", np.inf))
-        risks = _incidence(fitted, fitter.X.take(rows), within, competing=fitter.size[1] > 1)
+        with _as_its_own(model):
+            risks = _incidence(fitted, fitter.X.take(rows), within, competing=fitter.size[1] > 1)
         if risks.shape != (len(rows), len(times)) or (np.abs(risks - 0.5) > 0.50001).any():
             raise ValueError(
                 f"{type(model).__name__} must predict probabilities with a row for each person and "
@@ -104,25 +103,20 @@ def _hold_out(fitter: Fitter, path: Path, model: Any, fold: Fold, times: Times) 
         return {_NAME: risks[None]}
 
     train, test = fold
-    with one_thread(), _seeded(fitter.analysis.seed):
+    with one_thread(), around.entered():
         fitted, rows = copy.deepcopy(model), np.flatnonzero(train)
-        fitted.fit(fitter.X.take(rows), fitter.y.take(rows))
+        with _as_its_own(model):
+            fitted.fit(fitter.X.take(rows), fitter.y.take(rows))
         write_curves(path, test, predict, {_NAME: ""})
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators for a while, so that no fold depends on where or when it runs."""
-    of_python, of_numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-    with torch.random.fork_rng(devices=[]):
-        random.seed(seed)
-        np.random.seed(seed)  # noqa: NPY002
-        torch.default_generator.manual_seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(of_python)
-            np.random.set_state(of_numpy)  # noqa: NPY002
+def _as_its_own(model: Any) -> Iterator[None]:
+    """A file that a model cannot open would otherwise pass for a failure to store its result."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(f"{type(model).__name__}: {error}") from error
 
 
 def _incidence(model: Any, X: pd.DataFrame, times: np.ndarray, competing: bool) -> np.ndarray:
