@@ -173,7 +173,7 @@ class Runner:
         where = f"--scheduler: the Dask scheduler at '{self.scheduler}'"
         try:
             # Given no address Dask would start a cluster, and given a malformed one, never exit.
-            get_address_host_port(self.scheduler)
+            get_address_host_port(self.scheduler or "")
             client = Client(self.scheduler, timeout=20, set_as_default=False)
         except (OSError, ValueError):
             raise OSError(

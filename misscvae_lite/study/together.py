@@ -47,10 +47,10 @@ def work_together(
         try:
             if others:
                 _work_ahead(Runner(others), jobs, shared, running)
-            runner.busy.unlink()
             if others and not (running.done() and running.exception()):
                 besides()
                 give_back()
+            runner.busy.unlink()
             running.result()
         except BaseException:
             kernel.kill()
