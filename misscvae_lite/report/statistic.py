@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from threading import Lock
 from typing import Any, Literal
 from weakref import WeakKeyDictionary
 
@@ -14,7 +13,6 @@ from misscvae_lite.study.predictions import AtHorizon
 
 N_PARTS = 50  # that are left out in turn, for the interval of a statistic that brings none
 _DIRECTIONS = ("higher", "lower", "neither")
-_WHOLE_CURVES = Lock()  # they are large, so only one method's are read at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +68,6 @@ class Statistic:
     def _apply(self, at: AtHorizon) -> Any:
         if not self.of_curves:
             return self.function(at.risk, *at.outcome, **at.weights)
-        with _WHOLE_CURVES:
-            return self._apply_to_curves(at)
-
-    def _apply_to_curves(self, at: AtHorizon) -> Any:
         curves, times = at.curves(competing=False)
         if len(times) < 3:  # a column of existing risks has one time
             return None

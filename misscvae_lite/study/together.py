@@ -27,7 +27,7 @@ def work_together(
 
     Args:
         runner: As the notebooks have it, with the workers of the whole run.
-        besides: What else this process must do, and can while the notebooks score.
+        besides: What else this process must do. It comes first, while the notebooks hold least.
     """
 
     def status() -> str:
@@ -46,10 +46,9 @@ def work_together(
         running = thread.submit(notebooks)
         try:
             if others:
-                _work_ahead(Runner(others), jobs, shared, running)
-            if others and not (running.done() and running.exception()):
                 besides()
                 give_back()
+                _work_ahead(Runner(others), jobs, shared, running)
             runner.busy.unlink()
             running.result()
         except BaseException:

@@ -88,7 +88,10 @@ def score_table(title, statistics, remarks=""):
     def row(at):
         return at.where | {each.name: rules.score(each.of(at), *at.size) for each in statistics}
 
-    rows = study.runner.map(row, held_out)  # side by side
+    if any(each.of_curves for each in statistics):  # whole curves take much memory
+        rows = [row(at) for at in held_out]
+    else:
+        rows = study.runner.map(row, held_out)  # side by side
     caption = " ".join(map(str, statistics)) + remarks
     return Table(title.lower(), title, caption, rows if statistics else [])
 
