@@ -348,4 +348,4 @@ def test_a_benchmark_is_averaged_over_seeds_and_set_beside_its_peer(tmp_path):
 
 def test_the_page_on_speed_shows_the_stored_benchmarks():
     page = (ROOT / "book/reference/speed.md").read_text(encoding="utf-8")
-    assert speed.with_tables(page, ROOT / "book/results").count("**Stored run**") == 4
+    assert speed.with_tables(page, ROOT / "book/results").count("**Stored run**") == 6
