@@ -132,7 +132,9 @@ class Runner:
     def map(self, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         """Return `function` of each item, on as many threads as there are idle workers."""
         with ThreadPoolExecutor(1 if self._is_busy else self.workers or 1) as threads:
-            return list(threads.map(function, items))
+            results = list(threads.map(function, items))
+        give_back()  # each thread had a heap of its own
+        return results
 
     def how_many(self, jobs: Sequence[Job]) -> int:
         """How many of these jobs run at once on this machine."""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from misscvae_lite.memory import give_back
 from misscvae_lite.metrics import Censoring
 from misscvae_lite.study.cohorts import with_columns
 from misscvae_lite.study.curves import Curves
@@ -164,6 +165,7 @@ class Predictions:
         """
         times = slice(int(np.sum(self.times <= at.horizon.time * (1 + 1e-9))))
         own = self._curves.take(self.people.index.get_indexer(at.people.index))
+        give_back()  # these are the most that a notebook holds at once
         curves = own.read(times, causes=slice(None if competing else 1))
         return np.add.reduceat(curves, [0, 1]) if len(curves) > 2 else curves, self.times[times]
 
