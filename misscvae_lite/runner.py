@@ -171,7 +171,8 @@ class Runner:
             from distributed.comm import get_address_host_port
         except ImportError:
             raise ValueError("--scheduler needs Dask: pip install 'dask[distributed]'") from None
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # our errors say what it would
+        for name in "distributed", "distributed.client":  # our errors say what these would
+            logging.getLogger(name).setLevel(logging.CRITICAL)
         where = f"--scheduler: the Dask scheduler at '{self.scheduler}'"
         try:
             # Given no address Dask would start a cluster, and given a malformed one, never exit.

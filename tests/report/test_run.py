@@ -99,6 +99,20 @@ def test_a_killed_run_leaves_no_kernel_and_no_worker(study):
     assert len(study.interrupted.family) >= 3 and not study.interrupted.left
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process outright")
+def test_a_run_that_is_told_to_end_tidies_up(patients, write_study):
+    file = write_study(patients(500))
+    command = [sys.executable, "-m", "misscvae_lite", "run", file, "--jobs", "2"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        wait_for(lambda: run.poll() is not None or list(file.parent.glob("private/fits/[!.]*")))
+        family = psutil.Process(run.pid).children(recursive=True)
+        run.terminate()
+        said = run.communicate()[1]
+    assert run.returncode == 130 and "Interrupted." in said and "Traceback" not in said
+    assert family and not survivors(family)
+    assert not [path for path in file.parent.glob("private/**/.misscvae-*") if path.is_dir()]
+
+
 def test_no_planted_secret_is_released_though_private_holds_them(study):
     release = study.folder / "release"
     files = [path for path in release.rglob("*") if path.is_file()]
