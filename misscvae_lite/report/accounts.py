@@ -209,14 +209,18 @@ def remarks_on_blanks(study: Workspace) -> str:
     )
     if study.unknown:
         text += " The predictors that the study takes as unknown are so in both readings."
-    if blanks.is_sample:
-        people = study.rules.count(len(blanks.readings[0].unknown.people))
-        text += words(
-            " Both readings are of a random sample of {} people, so their figures differ a little "
-            "from the report's others.",
-            people,
-        )
-    return text
+    return text + whose_blanks(study)
+
+
+def whose_blanks(study: Workspace) -> str:
+    """A sentence that says so, if `study.blanks` is of a sample."""
+    if not study.blanks.is_sample:
+        return words("")
+    return words(
+        " Both readings are of a random sample of {} people, so their figures differ a little "
+        "from the report's others.",
+        study.rules.count(len(study.blanks.readings[0].unknown.people)),
+    )
 
 
 def remarks_on_remedies(study: Workspace) -> str:

@@ -99,8 +99,11 @@ class Rules:
 
     @_with_exact
     def estimate(self, value: Value, people: int, events: int, digits: int = 2) -> Cell:
-        """Any statistic, with its interval if it has one."""
-        return _written(_numbers(value), digits) if self.enough(people, events) else HIDDEN
+        """Any statistic, with its interval if it has one. A narrow interval gets more `digits`."""
+        numbers = _numbers(value)
+        width = np.ptp(numbers)
+        digits += sum(bool(0 < width < 3 * 10.0**-places) for places in (digits, digits + 1))
+        return _written(numbers, digits) if self.enough(people, events) else HIDDEN
 
     @_with_exact
     def score(self, value: Value, people: int, events: int) -> Cell:

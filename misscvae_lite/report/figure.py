@@ -18,6 +18,7 @@ from misscvae_lite.report.outputs import Output, Table
 
 # An SVG holds its text as text, and no date or random id, so one table always gives one file.
 _SETTINGS: Any = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "figure"}
+_SETTINGS["axes.formatter.limits"] = -9, 9  # ticks in full, with no multiplier to overlook
 
 
 @dataclass(frozen=True, repr=False)

@@ -15,6 +15,7 @@ from misscvae_lite.report.cells import figures
 from misscvae_lite.report.disclosure import NOT_RECORDED, Rules
 from misscvae_lite.report.pooling import pool
 from misscvae_lite.report.printable import in_order
+from misscvae_lite.study.fitting import predict_curves
 from misscvae_lite.study.settings import Analysis
 
 AMOUNT_MISSING = "Tests missing"
@@ -106,7 +107,7 @@ def changes(values: pd.Series, had: pd.Series, rules: Rules) -> Iterator[Change]
     """Yield the changes to a predictor between groups that each have enough events to show.
 
     They are the upper quartile against the lower, or each level against the first; and missing
-    against the usual value.
+    against the usual value. Equal quartiles are set against the median of the values beyond them.
     """
 
     def enough(members: pd.Series) -> bool:
@@ -118,6 +119,10 @@ def changes(values: pd.Series, had: pd.Series, rules: Rules) -> Iterator[Change]
         return
     if rules.is_measured(values):
         low, high = values.astype(float).quantile([0.25, 0.75], interpolation="nearest")
+        if low == high:  # as where most people have a count of 0
+            beyond = max((values > high).fillna(False), (values < low).fillna(False), key=np.sum)
+            if enough(beyond):
+                low, high = sorted([low, _median(values[beyond])])
         if low < high:
             ends = [figures(end, 3, high - low) for end in (high, low)]
             yield Change(name, " against ".join(ends), high, low)
@@ -138,9 +143,20 @@ def changes(values: pd.Series, had: pd.Series, rules: Rules) -> Iterator[Change]
 
 def usual(values: pd.Series, rules: Rules) -> Any:
     """A column's median, or its commonest level."""
-    if rules.is_measured(values):
-        return values.astype(float).quantile(0.5, interpolation="nearest")
-    return values.mode().get(0, np.nan)
+    return _median(values) if rules.is_measured(values) else values.mode().get(0, np.nan)
+
+
+def _median(values: pd.Series) -> float:
+    return float(values.astype(float).quantile(0.5, interpolation="nearest"))
+
+
+def evenly_by_risk(X: pd.DataFrame, model: Any, time: float, size: int) -> pd.DataFrame:
+    """Return up to `size` of the people, at equal steps through their order of risk by `time`."""
+    if len(X) <= size:
+        return X
+    risks = predict_curves(model.trusting(*X), X, np.array([time]), 1)[0, :, 0]
+    places = ((np.arange(size) + 0.5) * len(X) / size).astype(int)
+    return X.iloc[np.argsort(risks, kind="stable")[places]]
 
 
 def _cause_names(cohort: Cohort) -> list[str]:

@@ -121,7 +121,8 @@ def worst_calibration(checks: list[tuple[str, Any]]) -> str:
             "Calibration is worst {}, where observed over expected risk is {}", where, cell
         )
         if off := sum(is_off(ratio) for _, ratio in ratios):
-            text += f": the risks there are too {'low' if cell.value > 1 else 'high'}. The ratio "
+            side = "low" if cell.value > 1 else "high"
+            text += f": the risks there are {'slightly ' * _is_slight(cell)}too {side}. The ratio "
             text += f"differs from 1 in {off} of {len(ratios)} checks; 1 in 20 would by chance."
         else:
             text += ", which chance could explain."
@@ -130,5 +131,13 @@ def worst_calibration(checks: list[tuple[str, Any]]) -> str:
         side = (
             "too alike" if cell.value > 1 else "too extreme" if cell.value > 0 else "out of order"
         )
+        side = "slightly " * _is_slight(cell) + side
         text += words(" Risks are {} {}, with a slope of {}.", side, where, cell)
+        shown = [slope for _, slope in slopes if math.isfinite(slope.low)]
+        text += f" It differs from 1 in {sum(map(is_off, shown))} of {len(shown)} checks."
     return text
+
+
+def _is_slight(cell: Cell) -> bool:
+    """Whether a ratio or a slope is within 5% of 1, which a large cohort can still tell from 1."""
+    return 0.95 <= cell.value <= 1.05

@@ -68,7 +68,8 @@ def settle(runner: Runner, jobs: Sequence[Job], people: int, scored: int) -> tup
         others = (workers - 1) * (largest + PROCESS_MEMORY * (workers > 2))
         return PROCESS_MEMORY + notebooks + others
 
-    most = 1 if runner.scheduler is not None else runner.workers or joblib.cpu_count()
+    cores = joblib.cpu_count()
+    most = 1 if runner.scheduler is not None else runner.workers or cores
     most = max(1, min(most, 1 + len(waiting)))
     fitting = max((n for n in range(1, most + 1) if more_memory(n) <= free), default=1)
     workers = most if runner.workers else fitting
@@ -77,7 +78,7 @@ def settle(runner: Runner, jobs: Sequence[Job], people: int, scored: int) -> tup
         if more_memory(1) <= DOUBT * free:
             raise OSError(
                 f"With --jobs {runner.workers} the study needs about {_gb(need)} of memory, and "
-                f"{_gb(have)} is free. Give --jobs {fitting}, or leave the option out."
+                f"{_gb(have)} is free. Give --jobs {min(fitting, cores)}, or leave the option out."
             )
         share = free / more_memory(1)
         raise OSError(
@@ -89,7 +90,8 @@ def settle(runner: Runner, jobs: Sequence[Job], people: int, scored: int) -> tup
 
     where = "with one worker" if workers == 1 else f"with {workers} workers"
     where += ", as memory holds no more" * (workers < most)
-    at_once = min(workers, joblib.cpu_count())
+    where += ", which is more than the cores" * (workers > cores)
+    at_once = min(workers, cores)
     fits, scoring = sum(job.seconds for job in waiting), people * scored * SCORING_SECONDS
     longest = max((job.seconds for job in waiting), default=0)
     if runner.scheduler is None:

@@ -236,6 +236,7 @@ if scored:
     quoted = [row for row in scored[0] if row["Statistic"] in [each.name for each in HEADLINE]]
     text = wording.worth_of_blanks(quoted)
 if text:
+    text += accounts.whose_blanks(study)
     display(study.release(Finding("What the blanks are worth", text)))
 
 # %% [markdown]

@@ -72,9 +72,9 @@ def ratio(at):
 
 
 def slope(at):
-    """the Cox coefficient of log(−log(1 − risk)), or Fine and Gray's with competing events, which
-    is under 1 where predictions are too extreme"""
-    return rules.estimate(metrics.calibration_slope(at.risk, *at.outcome, **at.weights), *at.size)
+    """of the outcome by the horizon on the logit of risk, which is under 1 where predictions are
+    too extreme"""
+    return rules.estimate(calibration(at).slope, *at.size)
 
 
 def concordance(at):
@@ -468,7 +468,7 @@ study.release(Figure(plot, draw_lost, alt))
 if study.blanks.readings and ratio in OF_RISKS.values():
     (_, whole, _), (_, not_recorded, unknown) = study.blanks.readings
     ratios = ratio(whole), ratio(not_recorded), ratio(unknown)
-    text = wording.cost_of_losses(study.blanks.share_lost, *ratios)
+    text = wording.cost_of_losses(study.blanks.share_lost, *ratios) + accounts.whose_blanks(study)
     display(study.release(Finding("If results are lost", text)))
 
 # %% [markdown]

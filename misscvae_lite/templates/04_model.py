@@ -94,9 +94,10 @@ if changes:
         rows.append(row | {"Hazard ratio": rules.estimate(ratio, len(y), had.sum())})
 caption = (
     "Cause-specific hazard ratios from Spline Cox, each adjusted for every other predictor. A "
-    "quantity moves from its lower to its upper quartile. The penalty draws them towards 1, "
-    "which the Wald intervals ignore. They are not effects of treatment. A test that is missing "
-    "from an otherwise whole panel counts as unknown, so its ratio is not that of going untested."
+    "quantity moves from its lower to its upper quartile or, if those are equal, between them and "
+    "the median of the values beyond. The penalty draws the ratios towards 1, which the Wald "
+    "intervals ignore. They are not effects of treatment. A test that is missing from an "
+    "otherwise whole panel counts as unknown, so its ratio is not that of going untested."
 )
 unshown = [names[name] for name in X if name not in {change.predictor for change in changes}]
 if unshown:
@@ -105,11 +106,13 @@ study.release(Table("hazard_ratios", "Hazard ratios", caption, rows))
 
 # %% [markdown]
 # MissCVAE has no single coefficient for a predictor. So we make each change in a sample of people,
-# and compare their mean risks. A large ratio for a missing test means that the model leans on
-# testing habits, which may differ elsewhere.
+# and compare their mean risks. The ratio depends most on how high those risks are, so the sample is
+# spread evenly over them. A large ratio for a missing test means that the model leans on testing
+# habits, which may differ elsewhere.
 
 # %%
-people = X.sample(min(len(X), 300), random_state=study.analysis.seed)
+size = np.clip(len(X) // 100, 300, 1000)
+people = groups.evenly_by_risk(X[study.sample], model, horizon.time, size)
 
 
 def mean_risks(fitted, stacked):
@@ -130,6 +133,11 @@ caption = (
     f"Mean predicted risk by {horizon.label} after each change, over that before it, in the same "
     "people. The figure has a row for every hazard ratio."
 )
+if len(people) < len(X):
+    caption += words(
+        " They are a sample of {}, spread evenly over the risks, so a ratio's last digit is rough.",
+        rules.count(len(people)),
+    )
 learned = Table("learned", "What the models learned", caption, rows)
 
 

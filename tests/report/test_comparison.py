@@ -6,6 +6,7 @@ import pytest
 from lifelines import AalenJohansenFitter
 from pycox.evaluation import EvalSurv
 from scipy.integrate import simpson
+from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from misscvae_lite import metrics
@@ -200,6 +201,30 @@ def test_the_summary_names_the_worst_calibration(patients, open_study, use, form
         "Calibration"
     ]
     assert finding.leads and "“Sex: M”" in finding.text and "too low" in finding.text
+
+
+@pytest.mark.parametrize("factor, said", [(1, []), (2, ["too extreme"])])
+def test_the_slope_is_of_the_risks_at_the_horizon_though_hazards_are_not_proportional(
+    patients, open_study, use, run_templates, factor, said
+):
+    def logit(table):
+        return factor * (table["age"].to_numpy() - 70) / 5
+
+    def by_age(table, times, n_causes):
+        return (expit(logit(table))[:, None] * times / times[-1])[None]
+
+    # Age sets who has the outcome by day 1000. Among those, the oldest have it first.
+    table, rng = patients(6000).drop(columns=list("abcd")), np.random.default_rng(0)
+    risk = expit(logit(table) / factor)
+    had = rng.random(len(table)) < risk
+    table["duration"], table["event"] = np.where(had, np.ceil(999 * (1 - risk)), 1500), 1 * had
+    assert metrics.calibration_slope(risk, table["duration"], had, 1000).interval().low > 1.2
+    use(misscvae=by_age, spline_cox=by_age)
+    made = run_templates(open_study(table, horizons=[1000], subgroups=[]), "3")
+    slope = made.tables["calibration"].rows[0]["Slope"]
+    assert slope.low < 1 / factor < slope.high
+    text = made.findings["Calibration"].text
+    assert [side for side in ("too alike", "too extreme") if side in text] == said
 
 
 def test_a_miscalibration_is_drawn_and_recalibrated(

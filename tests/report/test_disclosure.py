@@ -8,7 +8,7 @@ from misscvae_lite import metrics
 from misscvae_lite.metrics import Estimate
 from misscvae_lite.report.cells import HIDDEN, figures
 from misscvae_lite.report.disclosure import EXACT, NOT_RECORDED, RARE, Rules
-from misscvae_lite.report.groups import bands
+from misscvae_lite.report.groups import bands, changes
 from misscvae_lite.report.outputs import Table
 from misscvae_lite.report.pooling import pool
 
@@ -55,6 +55,30 @@ def test_an_estimate_needs_events_and_non_events():
 def test_a_risk_is_true_to_the_digits_shown():
     assert RULES.percent(observed(81, 25), 81, 25).value == 30.9
     assert RULES.percent(35 / 2004, 2004, 35).text == "1.7"
+
+
+@pytest.mark.parametrize(
+    "margin, text",
+    [
+        (0.05, "1.00 (0.95 to 1.05)"),
+        (0.004, "1.001 (0.997 to 1.005)"),
+        (0.0004, "1.0012 (1.0008 to 1.0016)"),
+    ],
+)
+def test_an_interval_is_not_rounded_to_no_width(margin, text):
+    ratio = Estimate(1.0012, 1.0012 - margin, 1.0012 + margin)
+    assert RULES.estimate(ratio, people=10**7, events=10**6).text == text
+
+
+@pytest.mark.parametrize(
+    "sign, beyond, labels",
+    [(1, 200, ["7 against 0"]), (-1, 200, ["0 against -7"]), (1, 13, [])],
+)
+def test_a_quantity_with_equal_quartiles_is_set_against_the_values_beyond(sign, beyond, labels):
+    values = pd.Series([0] * 1000 + [sign * (1 + n % 13) for n in range(beyond)], name="visits")
+    had = pd.Series(values.index % 2 == 0)
+    found = changes(values + 0.0, had, Rules(5, frozenset(["visits"])))
+    assert [change.label for change in found] == labels
 
 
 def test_quartiles_hide_small_groups_and_never_show_an_extreme():

@@ -16,6 +16,19 @@ def test_a_sample_has_the_cohorts_risk_and_favours_nobody(patients):
     assert chances.min() > 0.15 and chances.max() < 0.35
 
 
+def test_what_a_model_learned_is_from_a_sample_that_is_named_and_close_to_everyone(
+    patients, open_study, quick_methods, run_templates
+):
+    study = open_study(patients(4000), horizons=[1000], stability_refits=2)
+    learned = run_templates(study, "4").tables["learned"]
+    X, model = study.cohort.X, study.fitted("spline_cox").trusting(*study.cohort.X)
+    low, high = X["a"].quantile([0.25, 0.75], interpolation="nearest")
+    before, after = (model.predict_cumulative_incidence(X.assign(a=a), [1000]) for a in (low, high))
+    ratio = next(row["Spline Cox"].value for row in learned.rows if row["Predictor"] == "A")
+    assert ratio == pytest.approx(after.mean() / before.mean(), abs=0.01)
+    assert "They are a sample of 300" in learned.caption
+
+
 @pytest.mark.parametrize(
     "limits, trained, said",
     [

@@ -16,9 +16,9 @@ PEOPLE = 10_000_000
 def settle(tmp_path, monkeypatch):
     """Plan twenty fits of 5 GB and 200 seconds, on 32 cores with so many gigabytes free."""
 
-    def plan(free, workers=None, people=PEOPLE):
+    def plan(free, workers=None, people=PEOPLE, cores=32):
         monkeypatch.setattr(needs, "free_memory", lambda: free * GB)
-        monkeypatch.setattr(needs.joblib, "cpu_count", lambda: 32)
+        monkeypatch.setattr(needs.joblib, "cpu_count", lambda: cores)
         share = people / PEOPLE
         jobs = [Job(tmp_path / str(n), print, 200 * share, 5 * GB * share) for n in range(20)]
         return needs.settle(Runner(workers), jobs, people, scored=2)
@@ -39,6 +39,12 @@ def test_too_many_jobs_are_refused_with_a_number_that_fits(settle):
         settle(30, workers=16)
     advised = int(re.search(r"Give --jobs (\d+)", str(refusal.value))[1])
     assert settle(30, workers=advised)[0].workers == advised == settle(30)[0].workers
+
+
+def test_more_workers_than_cores_are_remarked_on_and_never_advised(settle):
+    assert "8 workers, which is more than the cores" in settle(500, workers=8, cores=2)[1]
+    with pytest.raises(OSError, match="Give --jobs 2,"):
+        settle(30, workers=16, cores=2)
 
 
 def test_a_study_that_cannot_fit_is_told_of_a_sample_that_can(settle):
