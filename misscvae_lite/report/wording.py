@@ -77,8 +77,11 @@ def cost_of_losses(share: float, before: Cell, not_recorded: Cell, unknown: Cell
 
 
 def _verdict(ratio: Cell) -> str:
-    side = "low" if ratio.value > 1 else "high"
-    return f", so the risks are then too {side}" if is_off(ratio) else ""
+    return f", so the risks are then {_too(ratio)}" if is_off(ratio) else ""
+
+
+def _too(ratio: Cell) -> str:
+    return "slightly " * _is_slight(ratio) + ("too low" if ratio.value > 1 else "too high")
 
 
 def bare(cell: Cell | str) -> Text:
@@ -121,8 +124,7 @@ def worst_calibration(checks: list[tuple[str, Any]]) -> str:
             "Calibration is worst {}, where observed over expected risk is {}", where, cell
         )
         if off := sum(is_off(ratio) for _, ratio in ratios):
-            side = "low" if cell.value > 1 else "high"
-            text += f": the risks there are {'slightly ' * _is_slight(cell)}too {side}. The ratio "
+            text += f": the risks there are {_too(cell)}. The ratio "
             text += f"differs from 1 in {off} of {len(ratios)} checks; 1 in 20 would by chance."
         else:
             text += ", which chance could explain."
