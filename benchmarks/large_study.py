@@ -1,6 +1,6 @@
 """A study of ten million people, to its release and export, with 16 GB of memory free.
 
-Run `python -m benchmarks.large_study`, on Linux. It takes most of an hour and 15 GB of disk, so
+Run `python -m benchmarks.large_study`, on Linux. It takes about half an hour and 15 GB of disk, so
 `make benchmark` leaves it out. On a machine with more memory, this process holds the rest.
 """
 
