@@ -102,7 +102,9 @@ class Rules:
         """Any statistic, with its interval if it has one. A narrow interval gets more `digits`."""
         numbers = _numbers(value)
         width = np.ptp(numbers)
-        digits += sum(bool(0 < width < 3 * 10.0**-places) for places in (digits, digits + 1))
+        most = digits + 2
+        while digits < most and 0 < width < 3 * 10.0**-digits:  # under 3 in the last place shown
+            digits += 1
         return _written(numbers, digits) if self.enough(people, events) else HIDDEN
 
     @_with_exact

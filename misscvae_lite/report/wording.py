@@ -114,10 +114,12 @@ def worst(checks: list[tuple[str, Cell]]) -> tuple[str, Cell] | None:
 
 def worst_calibration(checks: list[tuple[str, Any]]) -> str:
     """Describe the worst `O/E` and `Slope` in some rows, each paired with words for where it is."""
-    text = words("")
-    ratios = [(where, row["O/E"]) for where, row in checks if "O/E" in row]
-    ratios = [(where, cell) for where, cell in ratios if math.isfinite(cell.low)]
-    slopes = [(where, row["Slope"]) for where, row in checks if "Slope" in row]
+
+    def with_intervals(name: str) -> list[tuple[str, Cell]]:
+        cells = [(where, row[name]) for where, row in checks if name in row]
+        return [(where, cell) for where, cell in cells if math.isfinite(cell.low)]
+
+    text, ratios, slopes = words(""), with_intervals("O/E"), with_intervals("Slope")
     if found := worst(ratios):
         where, cell = found
         text += words(
@@ -135,8 +137,8 @@ def worst_calibration(checks: list[tuple[str, Any]]) -> str:
         )
         side = "slightly " * _is_slight(cell) + side
         text += words(" Risks are {} {}, with a slope of {}.", side, where, cell)
-        shown = [slope for _, slope in slopes if math.isfinite(slope.low)]
-        text += f" It differs from 1 in {sum(map(is_off, shown))} of {len(shown)} checks."
+        off = sum(is_off(slope) for _, slope in slopes)
+        text += f" It differs from 1 in {off} of {len(slopes)} checks."
     return text
 
 
