@@ -121,6 +121,10 @@ class Patients:
         return self.table.n_values
 
     @property
+    def weight(self) -> Tensor | None:
+        return self.table.weight
+
+    @property
     def share_unknown(self) -> float:
         """Of all the cells in the table."""
         n_cells = self.n_rows * len(self.table.values)

@@ -31,6 +31,7 @@ from misscvae_lite.data.names import find_column
 from misscvae_lite.data.pooled_table import pool_outcome, pool_table
 from misscvae_lite.data.profile import Profile
 from misscvae_lite.data.small_groups import pool_events, what_was_pooled
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.refusals import Refusal
 
 from . import saving, updating
@@ -48,6 +49,7 @@ from .records import Folds, Records, Source
 from .swapped_codes import swapped_codes
 from .targets import as_outcomes, check_times, undo_rounding
 from .training import one_thread
+from .weighting import effective_weights
 
 INSTANT = 1e-6  # of the longest follow-up: the step over which a curve's slope is its density
 
@@ -61,6 +63,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
 
     kind: ClassVar[str | None] = None
     _averages: ClassVar[bool] = False  # whether a fit also learns to average over the unknown
+    _takes_weights: bool = True  # whether `_fit` reads `Records.weight`
     unskew: bool = False  # whether skewed numbers are transformed
     random_state: int | np.random.RandomState | None
     recalibration_: list[float] | None = None
@@ -84,6 +87,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         y: Any,
         validation: Any = None,
         meaning: Meaning | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Fit to predictors `X`, with NaN for missing values, and outcomes `y`.
 
@@ -99,7 +103,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
                 holds out fifths of `X` in turn.
             meaning: What is known of the columns, such as the time unit. The model remembers it.
         """
-        people, folds, seed = self._check_and_read(X, y, validation, meaning)
+        people, folds, seed = self._check_and_read(X, y, validation, meaning, sample_weight)
         records = people.take(slice(None))
         del people  # which may hold copies of columns
         with self._fitting(records.take(folds.learning)):
@@ -107,7 +111,12 @@ class SurvivalEstimator(BaseEstimator, ABC):
         return self
 
     def _check_and_read(
-        self, X: pd.DataFrame, y: Any, validation: Any, meaning: Meaning | None
+        self,
+        X: pd.DataFrame,
+        y: Any,
+        validation: Any,
+        meaning: Meaning | None,
+        sample_weight: ArrayLike | None,
     ) -> tuple[Unencoded, Folds, int]:
         """The first step of every fit: check the data, pool small groups, and learn the encoding.
 
@@ -118,6 +127,12 @@ class SurvivalEstimator(BaseEstimator, ABC):
         table = as_table(X)
         meaning = (meaning or Meaning()).matched(list(table.columns))
         duration, event = as_outcomes(y, X, meaning)
+        weights = read_weights(sample_weight, len(table))
+        if weights is not None and not self._takes_weights:
+            raise ValueError(
+                f"{type(self).__name__} cannot take sampling weights. MissCVAE, PaperMissCVAE, "
+                "JointMissCVAE, Cox and SplineCox can."
+            )
         checked = check_with_outcomes(table, duration, event, meaning)
         threshold, given = meaning.threshold, pd.DataFrame({meaning.event: event})
         table = pool_table(checked, threshold, meaning)
@@ -130,12 +145,14 @@ class SurvivalEstimator(BaseEstimator, ABC):
         seed, self.profile_ = _seed(self.random_state), Profile.of(table, threshold)
         self.columns_ = Columns.learn(table, self.profile_, self.unskew)
         self.blanks_ = Blanks.learn(table, self.profile_, threshold) if self._averages else None
-        people = self._with_outcomes(self.columns_.read(table), duration, event)
+        people = self._with_outcomes(self.columns_.read(table), duration, event, weights)
         folds = Folds.stratified(people.event, seed)
         if validation is not None:
             more = self._screen(validation[0], checks=False).columns
             outcomes = self._within_follow_up(validation[1], validation[0])
-            people = people.followed_by(self._with_outcomes(self.columns_.read(more), *outcomes))
+            theirs = read_weights(validation[2], len(validation[0])) if validation[2:] else None
+            held_out = self._with_outcomes(self.columns_.read(more), *outcomes, theirs)
+            people = people.followed_by(held_out)
             folds = Folds(len(table), [torch.arange(len(table), people.n_rows)])
         return people, folds, seed
 
@@ -438,9 +455,12 @@ class SurvivalEstimator(BaseEstimator, ABC):
     def _cut_at_the_end(self, duration: NDArray, event: NDArray) -> tuple[NDArray, NDArray]:
         return duration.clip(max=self.max_time_), event * (duration <= self.max_time_)
 
-    def _with_outcomes(self, people: Unencoded, duration: NDArray, event: NDArray) -> Unencoded:
+    def _with_outcomes(
+        self, people: Unencoded, duration: NDArray, event: NDArray, weights: NDArray | None
+    ) -> Unencoded:
         t = torch.tensor(undo_rounding(duration, event) / self.max_time_).float()
-        return replace(people, t=t, event=torch.tensor(event))
+        weight = None if weights is None else effective_weights(weights, t, torch.tensor(event))
+        return replace(people, t=t, event=torch.tensor(event), weight=weight)
 
     def _screen(self, X: Any, checks: bool = True) -> Screened:
         table = as_table(X)

@@ -107,7 +107,7 @@ def _stacking_weight(
         optimism *= len(validation) / n_rows
     slope, curvature = optimism + USUAL_SHARE / SHARE_SD**2, 1 / SHARE_SD**2
     for part in validation.split(2048):
-        z, held_out, t, event = rows.take(part)
+        z, held_out, t, event, _ = rows.take(part)
         members, weights = committee.each(z), held_out / held_out.sum(1, keepdim=True)
         out_of_fold, all_members = torch.einsum("mrci,rm->cri", members, weights), members.mean(0)
         for cause, regression in enumerate(regressions.by_cause):
@@ -124,7 +124,7 @@ def _set_ceiling_and_level(hazards: Hazards, rows: HeadRows) -> None:
     Several extreme results add up to a hazard far above any that the cohort could show. So each
     patient's hazard is capped at about the highest in training, as one winsorises an outlier.
     """
-    z, _, t, event = rows
+    z, _, t, event, _ = rows
     risk_score, expected = torch.empty(2, len(z), len(hazards.baseline))  # (rows, causes)
     for part in chunks(len(z), 2048):
         relative = hazards.relative(hazards.terms(z[part]))

@@ -31,6 +31,9 @@ class Committee(KnotHead):
         self.knots = event_knots(t, event)
         self.baseline = self.crude_log_rates(t, event)
 
+    def reweight(self, t: Tensor, event: Tensor, weight: Tensor) -> None:
+        self.baseline = self.crude_log_rates(t, event, weight)
+
     def scale_inputs(self, importance: Tensor) -> None:
         """Turn down the inputs that mattered little to the regression, so they cost more to use."""
         earned = constants.ATTENTION * importance / (importance.mean() + 1e-9)

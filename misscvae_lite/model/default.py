@@ -22,6 +22,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
@@ -110,9 +111,10 @@ class MissCVAE(LatentModel):
         y: Any,
         validation: Any = None,
         meaning: Meaning | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         # Step 1: encode.
-        people, folds, seed = self._check_and_read(X, y, validation, meaning)
+        people, folds, seed = self._check_and_read(X, y, validation, meaning, sample_weight)
         self._check_settings()
         learning = people.part(folds.learning)
         with self._fitting(learning):  # which ends by learning the record model

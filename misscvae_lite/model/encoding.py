@@ -18,7 +18,7 @@ from misscvae_lite.data.labels import Cells, Values, as_categorical, label_key, 
 from misscvae_lite.data.profile import Profile, Summary
 
 from .constants import MAX_DEVIATIONS, MIN_FLAG_SPREAD
-from .records import Records, chunks
+from .records import Records, chunks, weights_of
 from .skew import learn_transform, transformed
 
 SAME = 1e-5  # standardised values that differ by less are one
@@ -183,6 +183,7 @@ class Unencoded:
     values: list[NDArray[np.floating]]  # what each column `read`
     t: Tensor
     event: Tensor
+    weight: Tensor | None = None
 
     @property
     def n_rows(self) -> int:
@@ -195,12 +196,17 @@ class Unencoded:
     def part(self, rows: Tensor | slice) -> "Unencoded":
         index = rows if isinstance(rows, slice) else rows.numpy()
         values = [each[index] for each in self.values]
-        return replace(self, values=values, t=self.t[rows], event=self.event[rows])
+        weight = weights_of(self.weight, rows)
+        return replace(self, values=values, t=self.t[rows], event=self.event[rows], weight=weight)
 
     def followed_by(self, other: "Unencoded") -> "Unencoded":
         values = [np.concatenate(pair) for pair in zip(self.values, other.values, strict=True)]
         t, event = torch.cat([self.t, other.t]), torch.cat([self.event, other.event])
-        return replace(self, values=values, t=t, event=event)
+        weight = None
+        if self.weight is not None or other.weight is not None:
+            each = (torch.ones(p.n_rows) if p.weight is None else p.weight for p in (self, other))
+            weight = torch.cat(list(each))
+        return replace(self, values=values, t=t, event=event, weight=weight)
 
     def take(self, rows: Tensor | slice) -> Records:
         chosen, columns = self.part(rows), self.columns
@@ -210,9 +216,8 @@ class Unencoded:
         for part in chunks(chosen.n_rows, 8192):
             x[part], observed[part], m[part] = chosen.part(part)._encoded()
         t, event = chosen.t.contiguous(), chosen.event.contiguous()
-        return Records(
-            torch.from_numpy(x), torch.from_numpy(observed), torch.from_numpy(m), t, event
-        )
+        values, is_observed, mask = map(torch.from_numpy, (x, observed, m))
+        return Records(values, is_observed, mask, t, event, chosen.weight)
 
     def _encoded(self) -> tuple[NDArray[np.float32], NDArray[np.bool_], NDArray[np.bool_]]:
         """`x`, `observed` and `m`. They are filled in on their side, which is far quicker."""

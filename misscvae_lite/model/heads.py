@@ -35,6 +35,9 @@ class Head(nn.Module, ABC):
     def prepare(self, t: Tensor, event: Tensor) -> None:
         """Optional: look at the training outcomes once, before training starts."""
 
+    def reweight(self, t: Tensor, event: Tensor, weight: Tensor) -> None:
+        """Optional: where there are sampling weights, revise by them what `prepare` learned."""
+
     def penalty(self, n_events: int) -> Tensor | float:
         """Optional: a penalty on the weights, added to the whole training set's loss."""
         return 0.0
@@ -53,9 +56,10 @@ class KnotHead(Head):
     def log_hazard(self, z: Tensor) -> Tensor:
         """Shape (rows, causes, intervals)."""
 
-    def crude_log_rates(self, t: Tensor, event: Tensor) -> Tensor:
+    def crude_log_rates(self, t: Tensor, event: Tensor, weight: Tensor | None = None) -> Tensor:
         """The log hazards of a model without predictors, shape (causes, intervals)."""
-        rates = [crude_rates(t, event == k + 1, self.knots) for k in range(self.n_causes)]
+        causes = range(1, self.n_causes + 1)
+        rates = [crude_rates(t, event == k, self.knots, weight=weight) for k in causes]
         return torch.stack(rates).log()
 
     def log_likelihood(self, z: Tensor, t: Tensor, event: Tensor) -> Tensor:

@@ -81,16 +81,25 @@ def interval(t: Tensor, knots: Tensor) -> Tensor:
     return torch.bucketize(t.clamp(min=1e-12), knots[1:-1])
 
 
-def crude_rates(t: Tensor, died: Tensor, knots: Tensor, weight: Tensor | float = 1.0) -> Tensor:
-    """Events over weighted time at risk in each interval, nudged towards the overall rate."""
-    events = torch.bincount(interval(t[died], knots), minlength=N_INTERVALS)
+def crude_rates(
+    t: Tensor, died: Tensor, knots: Tensor, risk: Tensor | float = 1.0, weight: Tensor | None = None
+) -> Tensor:
+    """Events over time at risk in each interval, nudged towards the overall rate.
+
+    A row's relative `risk` multiplies its time at risk, and its sampling `weight` its event too.
+    """
+    when = interval(t[died], knots)
+    events = people = torch.bincount(when, minlength=N_INTERVALS)
+    if weight is not None:
+        weight = weight.to(t) / (weight[died].mean() if died.any() else 1)  # as the nudge counts
+        events, risk = t.new_zeros(N_INTERVALS).index_add(0, when, weight[died]), risk * weight
     at_risk = t.new_empty(N_INTERVALS)  # a list of results would pin each step's memory
     for number, pair in enumerate(knots.unfold(0, 2, 1)):
-        at_risk[number] = (weight * time_spent(t, pair)[:, 0]).sum()
+        at_risk[number] = (risk * time_spent(t, pair)[:, 0]).sum()
     overall = (events.sum() + 0.01) / (at_risk.sum() + 1e-6)
     nudged = (events + 0.5) / (at_risk + 0.5 / overall)
     # A spike of events in a moment has so little time at risk that the nudge would erase it.
-    is_spike = (events >= FEWEST) & (at_risk > 0) & (at_risk < 0.5 / overall)
+    is_spike = (people >= FEWEST) & (at_risk > 0) & (at_risk < 0.5 / overall)
     return torch.where(is_spike, events / at_risk, nudged)
 
 

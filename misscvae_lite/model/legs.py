@@ -45,7 +45,7 @@ class Leg:
     def whole_records(self) -> Records:
         """Each record's steps, one after another."""
         fields = (field.flatten(0, 1) for field in (*self.values(EVERY), self.mask(EVERY)))
-        t, event = (field.repeat_interleave(self.n_steps) for field in self.first[3:])
+        t, event = (field.repeat_interleave(self.n_steps) for field in self.first[3:5])
         x, observed, m = fields
         return Records(x, observed, m, t, event)
 

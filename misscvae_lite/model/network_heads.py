@@ -88,6 +88,9 @@ class PiecewiseHazard(KnotHead):
         self.knots = event_knots(t, event)
         self.baseline.data = self.crude_log_rates(t, event)
 
+    def reweight(self, t: Tensor, event: Tensor, weight: Tensor) -> None:
+        self.baseline.data = self.crude_log_rates(t, event, weight)
+
     def log_hazard(self, z: Tensor) -> Tensor:
         """Shape (rows, causes, intervals)."""
         tails = (torch.cat([z, -z], dim=1) - 0.75).relu()

@@ -21,6 +21,7 @@ class Records(NamedTuple):
     m: Tensor  # the mask: one entry for each column that had missing values in training
     t: Tensor  # duration over the longest training duration; zero when predicting
     event: Tensor  # 0 censored, 1..K a cause; zero when predicting
+    weight: Tensor | None = None  # sampling weights, on the scale that weighting.py gives them
 
     @property
     def n_rows(self) -> int:
@@ -31,12 +32,14 @@ class Records(NamedTuple):
         return self.x.shape[1]
 
     def take(self, rows: Tensor | slice) -> "Records":
-        return Records(*(_take(field, rows) for field in self))
+        x, observed, m, t, event = (_take(field, rows) for field in self[:5])
+        return Records(x, observed, m, t, event, weights_of(self.weight, rows))
 
     def to(self, device: torch.device | str, dtype: torch.dtype = torch.float32) -> "Records":
         """Make the rows ready for a network: all fields but `event` become floats."""
         x, observed, m, t = (field.to(device, dtype) for field in self[:4])
-        return Records(x, observed, m, t, self.event.to(device))
+        weight = None if self.weight is None else self.weight.to(device, dtype)
+        return Records(x, observed, m, t, self.event.to(device), weight)
 
 
 class Source(Protocol):
@@ -48,6 +51,9 @@ class Source(Protocol):
     @property
     def n_values(self) -> int: ...
 
+    @property
+    def weight(self) -> Tensor | None: ...
+
     def take(self, rows: Tensor | slice) -> Records: ...
 
 
@@ -58,18 +64,22 @@ class HeadRows(NamedTuple):
     held_out: Tensor  # 1 for each member of a committee that holds the row out; else no columns
     t: Tensor
     event: Tensor
+    weight: Tensor | None = None
 
     @classmethod
     def of(cls, z: Tensor, records: "Records | Unencoded") -> Self:
-        """These inputs, with the outcomes of the records."""
-        return cls(z, torch.zeros(len(z), 0, dtype=torch.bool), records.t, records.event)
+        """These inputs, with the outcomes and the weights of the records."""
+        held_out = torch.zeros(len(z), 0, dtype=torch.bool)
+        return cls(z, held_out, records.t, records.event, records.weight)
 
     def take(self, rows: Tensor | slice) -> "HeadRows":
-        return HeadRows(*(_take(field, rows) for field in self))
+        z, held_out, t, event = (_take(field, rows) for field in self[:4])
+        return HeadRows(z, held_out, t, event, weights_of(self.weight, rows))
 
     def to(self, device: torch.device | str) -> "HeadRows":
         z, held_out, t = (field.to(device, torch.float32) for field in self[:3])
-        return HeadRows(z, held_out, t, self.event.to(device))
+        weight = None if self.weight is None else self.weight.to(device)
+        return HeadRows(z, held_out, t, self.event.to(device), weight)
 
 
 class Folds(NamedTuple):
@@ -116,6 +126,10 @@ def _take(field: Tensor, rows: Tensor | slice) -> Tensor:
     if isinstance(rows, slice) or rows.dtype == torch.bool:
         return field[rows]
     return field.index_select(0, rows)  # the same, but quicker
+
+
+def weights_of(weight: Tensor | None, rows: Tensor | slice) -> Tensor | None:
+    return None if weight is None else _take(weight, rows)
 
 
 def random_rows(n_rows: int, size: int) -> Tensor:

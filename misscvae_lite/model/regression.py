@@ -49,7 +49,7 @@ def fit_regressions(rows: HeadRows, learning: slice, groups: Tensor, n_causes: i
     The inputs in each of the `groups` share a penalty. Choosing it needs no validation rows, so the
     regressions use all of the rows that are for `learning`.
     """
-    z, _, t, event = rows.take(learning)
+    z, _, t, event, _ = rows.take(learning)
     centre = z.mean(0)
     rows.z.sub_(centre)  # and so `z`, which is a view of it
     knots = event_knots(t, event)

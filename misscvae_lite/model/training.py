@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 from .heads import Head
 from .records import Folds, HeadRows, Records, chunks
+from .weighting import weighted
 
 Module = TypeVar("Module", bound=nn.Module)
 _INITIALISING = Lock()
@@ -148,6 +149,8 @@ class Trainer:
         recipe, generator = self.recipe(len(training)), torch.Generator().manual_seed(self.seed)
         recipe = recipe.side_by_side() if side_by_side else recipe
         network.head.prepare(rows.t[training], rows.event[training])
+        if rows.weight is not None:
+            network.head.reweight(rows.t[training], rows.event[training], rows.weight[training])
         n_events = int((rows.event > 0)[training].sum())
         average = network.to(self.device).eval()
         live = copy.deepcopy(network).train()
@@ -158,7 +161,8 @@ class Trainer:
         for number in range(1, recipe.max_rounds + 1):
             total = torch.zeros((), device=self.device)
             for _ in range(recipe.steps_per_round):
-                loss = live.loss(rows.take(next(batches)).to(self.device), generator).mean()
+                batch = rows.take(next(batches)).to(self.device)
+                loss = weighted(live.loss(batch, generator), batch.weight).mean()
                 loss = loss + live.head.penalty(n_events) / len(training)
                 optimiser.step(loss)
                 step += 1
@@ -188,8 +192,9 @@ class Trainer:
         """The survival term alone, as prediction will use it: the mean of -log p(t, event)."""
         total = 0.0
         for part in chunks(len(chosen), 2048):
-            total -= float(network.log_likelihood(rows.take(chosen[part]).to(self.device)).sum())
-        return total / len(chosen)
+            batch = rows.take(chosen[part]).to(self.device)
+            total -= float(weighted(network.log_likelihood(batch), batch.weight).sum())
+        return total / (len(chosen) if rows.weight is None else float(rows.weight[chosen].sum()))
 
     def _note(self, number: int, loss: float, nll: float) -> None:
         self.history.append({"round": number, "loss": loss, "validation_nll": nll})
