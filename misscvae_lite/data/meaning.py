@@ -39,6 +39,7 @@ class Meaning:
         causes: The names of the events coded 1, 2, ... The first is the outcome.
         duration, event: The names that the outcome's two columns had in the user's table.
         id: The column that identifies a patient.
+        weight: The column of sampling weights in the user's table. It is never a predictor.
         units: Each predictor's unit.
         ranges: Each predictor's plausible range. A value outside it counts as missing.
         conversions: For each predictor, the [scale, shift] from each other unit that it may be
@@ -91,6 +92,7 @@ class Meaning:
     requires: list[str] = field(default_factory=list)
     at_least: int = 1
     small_cell_threshold: int = FEWEST
+    weight: str | None = None
 
     def __post_init__(self) -> None:
         if self.time_unit not in (None, *DAYS):
@@ -146,7 +148,7 @@ class Meaning:
         """
         columns = list(dict.fromkeys([*predictors, *others]))
         needed, titled = self._needed(columns), set(map(plain, self.titles))
-        is_whole = titled >= set(map(plain, predictors)) - {plain(self.id)}
+        is_whole = titled >= set(map(plain, predictors)) - {plain(self.id), plain(self.weight)}
         for name in (name for part in RULES for name in getattr(self, part)):
             if plain(name) not in needed and not (is_whole and plain(name) in titled):
                 raise ValueError(
@@ -171,7 +173,8 @@ class Meaning:
                 raise ValueError(f"A column is named twice under `{part}`. Keep one spelling.")
         for part in ("known_at_start", "without", "requires"):
             parts[part] = list(map(spelling, getattr(self, part)))
-        return replace(self, **parts, id=self.id and spelling(self.id))
+        weight = self.weight and spelling(self.weight)
+        return replace(self, **parts, id=self.id and spelling(self.id), weight=weight)
 
     # Words ----------------------------------------------------------------------------------------
 
@@ -269,8 +272,9 @@ class Meaning:
         return DAYS[other.time_unit] / DAYS[self.time_unit]
 
     def clean(self, X: pd.DataFrame) -> pd.DataFrame:
-        """Return what a model learns from: no id, no codes and no implausible values."""
-        columns = {name: self.without_codes(X[name]) for name in X.columns if name != self.id}
+        """Return what a model learns from: no id, weights, codes or implausible values."""
+        names = [name for name in X.columns if name not in (self.id, self.weight)]
+        columns = {name: self.without_codes(X[name]) for name in names}
         for name in (name for name in columns if name in self.ranges):
             numbers = self.within_range(name, as_numbers(columns[name], name))
             columns[name] = pd.Series(numbers, X.index, copy=False)

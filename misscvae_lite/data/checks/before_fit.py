@@ -2,7 +2,7 @@
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from misscvae_lite.data.checks.identifiers import refuse_id_name, refuse_id_values
 from misscvae_lite.data.checks.leaks import refuse_leak
@@ -17,15 +17,21 @@ MIN_ROWS = 10
 SAMPLE = 20_000  # rows; anything that these checks look for is plain in so many
 
 
-def check_training(X: pd.DataFrame, y: pd.DataFrame, meaning: Meaning) -> pd.DataFrame:
+def check_training(
+    X: pd.DataFrame, y: pd.DataFrame, meaning: Meaning, weights: ArrayLike | None = None
+) -> pd.DataFrame:
     """Return the predictors, cleaned and typed, or stop on anything that would give false risks."""
     names = meaning.duration, meaning.event
     duration, event = read_outcome(y["duration"], y["event"], names, meaning.time_unit)
-    return check_with_outcomes(X, duration, event, meaning)
+    return check_with_outcomes(X, duration, event, meaning, weights)
 
 
 def check_with_outcomes(
-    X: pd.DataFrame, duration: NDArray[np.float64], event: NDArray[np.int64], meaning: Meaning
+    X: pd.DataFrame,
+    duration: NDArray[np.float64],
+    event: NDArray[np.int64],
+    meaning: Meaning,
+    weights: ArrayLike | None = None,
 ) -> pd.DataFrame:
     """The same, for outcomes that `read_outcome` has given."""
     _check_outcomes(duration, event, meaning)

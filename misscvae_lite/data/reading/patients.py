@@ -31,6 +31,7 @@ from misscvae_lite.data.reading.frames import side_by_side
 from misscvae_lite.data.reading.table_file import TableFile
 from misscvae_lite.data.reading.values import check_one_row_each
 from misscvae_lite.data.reading.yaml_file import Names, Section, TimeUnit
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.refusals import Refusal, in_file
 
 
@@ -50,6 +51,7 @@ class Roles(Section):
     id: str | None = None
     practice: str | None = None
     region: str | None = None
+    weight: str | None = None
     drop: Names = []
     categorical: Names = []
     causes: Names = []
@@ -86,7 +88,7 @@ def read_patients(
         dictionary: A data dictionary, whose codes for missing values may be words among numbers.
     """
     ids = [name for name in (roles.id, roles.practice) if name]
-    named = [roles.duration, roles.event, *ids, *filter(None, [roles.region])]
+    named = [roles.duration, roles.event, *ids, *filter(None, [roles.region, roles.weight])]
     for name in named:
         if named.count(name) > 1 or name in roles.drop:
             raise ValueError(f"{path}: column {name!r} is given two roles. Name it once.")
@@ -101,6 +103,8 @@ def read_patients(
     table = {name: file.ids(name) for name in ids}
     if roles.region:
         table[roles.region] = to_labels(file.as_written(roles.region))
+    if roles.weight:
+        table[roles.weight] = _weights(file, roles.weight)
     predictors, notes = [], []
     for name in file.each(others):
         if plain(name) in map(plain, aside):
@@ -129,6 +133,7 @@ def read_patients(
         duration=roles.duration,
         event=roles.event,
         id=roles.id,
+        weight=roles.weight,
         missing={name: codes for name, codes in missing.items() if name in predictors},
         known_at_start=list(known_at_start),
         titles=dict(file.titles),
@@ -145,6 +150,14 @@ def read_patients(
     frame = side_by_side(table, y.index)
     frame.index = y.index = pd.RangeIndex(len(y))
     return Patients(frame, y, predictors, meaning, notes)
+
+
+def _weights(file: TableFile, name: str) -> pd.Series:
+    """Return a column of sampling weights as the file has them, once they are known to be sound."""
+    weights = file.numbers(name)
+    with in_file(file.path):
+        read_weights(weights, len(weights), f"Column {name!r}, the sampling weight,")
+    return weights
 
 
 def _with_dictionary(file: TableFile, roles: Roles, path: Path, predictors: list[str]) -> Roles:
