@@ -13,6 +13,7 @@ from misscvae_lite.baselines.boosting import SurvivalBoost, import_hazardous
 from misscvae_lite.baselines.cox import Cox, SplineCox
 from misscvae_lite.baselines.network import Network
 from misscvae_lite.baselines.patterns import CompleteCases, PatternSubmodels, SharingSubmodels
+from misscvae_lite.baselines.short_list import short_list
 from misscvae_lite.baselines.titles import NAMES
 from misscvae_lite.baselines.ways import WAYS
 from misscvae_lite.model import JointMissCVAE, MissCVAE, PaperMissCVAE, saving
@@ -107,4 +108,5 @@ __all__ = [
     "load_model",
     "make_method",
     "method_name",
+    "short_list",
 ]

@@ -48,6 +48,13 @@ class Terms:
         )
         return terms
 
+    def columns(self, places: NDArray[np.intp]) -> Array:
+        """These terms alone, for every row."""
+        values, indicators = self.filled.shape[1], self.m.shape[1]
+        each = [*self.filled.T, *self.m.T, *self.curves.T]
+        is_indicator = (values <= places) & (places < values + indicators)
+        return np.array([each[place] for place in places], float).T - MID_MASK * is_indicator
+
     def _chunks(self) -> Iterator[slice]:
         return chunks(len(self), 1 + CELLS_AT_ONCE // self.shape[1])
 

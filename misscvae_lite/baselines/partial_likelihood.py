@@ -91,6 +91,13 @@ class PartialLikelihood:
             total = sums[-1]
         return information
 
+    def design_effect(self, beta: Array) -> float:
+        """How many times the weights make a score's variance exceed its information, on average."""
+        if self.weight.min() == self.weight.max():
+            return float(self.weight[0])
+        residual = self.weight * self.died - self._expected(*self._risks(beta)[1:])
+        return float(residual @ residual / (residual @ (residual / self.weight)))
+
     def fit(self, penalty: float | Array, start: Array | None = None) -> Array:
         start = np.zeros(self.x.shape[1]) if start is None else start
         return minimise(partial(self.loss, penalty=penalty), start, self._solver(penalty, start))

@@ -11,7 +11,7 @@ from torch import Tensor
 from misscvae_lite.baselines.partial_likelihood import PartialLikelihood
 from misscvae_lite.baselines.quasi_newton import Array
 from misscvae_lite.model.knots import crude_rates, event_knots, incidence_from_hazards, interval
-from misscvae_lite.model.records import Folds, Records
+from misscvae_lite.model.records import Folds, Records, Source
 
 PENALTIES = (3000.0, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0)
 #: For optional terms, such as a spline's curvature. The first in effect leaves them out.
@@ -19,6 +19,10 @@ OPTIONAL_PENALTIES = (1e8, 1e4, *PENALTIES[:6])
 MAX_ROWS = 60_000  # of more, a sample is enough to choose a penalty or a place to start
 #: A sample cannot rule out the optional terms for a cohort with so many times its events.
 FAR_MORE_EVENTS = 3
+
+
+def sampling_weights(records: Source) -> Array | None:
+    return None if records.weight is None else records.weight.double().numpy()
 
 
 class Sample(NamedTuple):
