@@ -1,4 +1,8 @@
-"""Scores for anyone's predictions: curves of shape (rows, times), or risks at one horizon."""
+"""Scores for anyone's predictions: curves of shape (rows, times), or risks at one horizon.
+
+`sample_weight` says how many people of the population each row stands for. Only the weights'
+ratios matter, and intervals allow for their being unequal.
+"""
 
 from misscvae_lite.metrics.calibration import (
     calibration,
@@ -8,7 +12,7 @@ from misscvae_lite.metrics.calibration import (
 )
 from misscvae_lite.metrics.censoring import Censoring, fit_censoring
 from misscvae_lite.metrics.concordance import concordance_td, concordance_td_competing
-from misscvae_lite.metrics.decision import net_benefit
+from misscvae_lite.metrics.decision import net_benefit, net_benefit_scores
 from misscvae_lite.metrics.estimators import (
     aalen_johansen,
     event_rate,
@@ -68,6 +72,7 @@ __all__ = [
     "negative_log_likelihood_competing",
     "nelson_aalen",
     "net_benefit",
+    "net_benefit_scores",
     "observed_risk",
     "pool",
     "royston_d",

@@ -4,6 +4,7 @@ Each function averages or regresses one outcome per person. Where censoring depe
 `censoring_covariates`, that is the 0/1 outcome under censoring weights, among the people who could
 have been followed to the horizon. Otherwise it is a pseudo-value, whose mean is the Aalen-Johansen
 estimate. `clusters`, such as practices, widen the intervals as far as their members are alike.
+Every mean, centile and regression uses any `sample_weight`.
 """
 
 from typing import NamedTuple
@@ -12,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
+from misscvae_lite.data.weights import quantiles
 from misscvae_lite.metrics.censoring import Covariates
 from misscvae_lite.metrics.inputs import as_risk, row_chunks
 from misscvae_lite.metrics.jackknife import (
@@ -23,7 +25,7 @@ from misscvae_lite.metrics.jackknife import (
     ratio,
 )
 from misscvae_lite.metrics.logistic import regress
-from misscvae_lite.metrics.risk_sets import in_rows
+from misscvae_lite.metrics.risk_sets import in_rows, weighted, weights_of
 from misscvae_lite.metrics.splines import mixtures, powers
 from misscvae_lite.metrics.status import Status, status_at
 
@@ -69,42 +71,30 @@ class _Outcome(NamedTuple):
     values: np.ndarray
     weight: np.ndarray
     observable: np.ndarray
+    sample_weight: np.ndarray | None
 
     def mean(self) -> tuple[float, np.ndarray]:
         return ratio(self.weight * self.values, self.weight)
 
 
 def pseudo_values(
-    duration: ArrayLike, event: ArrayLike, horizon: float, cause: int = 1
+    duration: ArrayLike,
+    event: ArrayLike,
+    horizon: float,
+    cause: int = 1,
+    *,
+    sample_weight: ArrayLike | None = None,
 ) -> NDArray[np.float64]:
     """Return the Aalen-Johansen risk of `cause` by `horizon`, plus each person's influence on it.
 
     These are the infinitesimal jackknife's pseudo-values, found in one sort and with no refitting.
     They are NaN where follow-up stops short of the horizon, for the risk is then unknown.
     """
-    return _pseudo_values(status_at(duration, event, horizon, cause, None), cause)
+    return _pseudo_values(status_at(duration, event, horizon, cause, None, sample_weight), cause)
 
 
 def _pseudo_values(status: Status, cause: int) -> NDArray[np.float64]:
-    table, n = status.censoring.risk_sets(), len(status.case)
-    if status.horizon > table.limit:
-        return np.full(n, np.nan)
-    n_steps = np.searchsorted(table.times, status.horizon, "right")
-    if not n_steps:
-        return np.zeros(n)
-    hazard, case_hazard = table.hazard()[:n_steps], table.hazard(cause)[:n_steps]
-    survival_before = np.r_[1.0, np.cumprod(1 - hazard[:-1])]
-    incidence = np.cumsum(survival_before * case_hazard)
-    # The risk's derivatives in each step's two hazards, over the share of people at risk there.
-    share = table.at_risk[:n_steps] / n
-    gain = survival_before / share
-    loss = (incidence[-1] - incidence) / np.where(hazard < 1, 1 - hazard, 1) / share
-    expected = np.cumsum(gain * case_hazard - loss * hazard)
-    pseudo = np.full(n, incidence[-1] - expected[-1])  # of those who outlast the horizon
-    left = slice(np.searchsorted(table.step, n_steps))
-    step, event = table.step[left], table.event[left]
-    pseudo[left] = (incidence[-1] - expected)[step]
-    pseudo[left] += (event == cause) * gain[step] - (event > 0) * loss[step]
+    pseudo = status.censoring.risk_sets().pseudo_values(status.horizon, cause)
     return in_rows(pseudo, status.censoring.order)
 
 
@@ -116,11 +106,12 @@ def observed_risk(
     *,
     censoring_covariates: Covariates = None,
     clusters: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Estimate:
     """Return the risk of `cause` by `horizon`, with a logit-scale interval. NaN if unknown."""
     if not np.size(duration):
         return _UNKNOWN
-    outcome = _outcome(duration, event, horizon, cause, censoring_covariates)
+    outcome = _outcome(duration, event, horizon, cause, censoring_covariates, sample_weight)
     return jackknife(*outcome.mean(), outcome.weight, clusters, is_proportion=True).interval()
 
 
@@ -133,6 +124,7 @@ def fit_recalibration(
     *,
     censoring_covariates: Covariates = None,
     clusters: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Recalibration:
     """Regress the outcome on the logit of `risk`, the predicted risk of `cause` by `horizon`.
 
@@ -141,7 +133,7 @@ def fit_recalibration(
     """
     if not np.size(duration):
         return Recalibration(_UNKNOWN, _UNKNOWN)
-    outcome = _outcome(duration, event, horizon, cause, censoring_covariates)
+    outcome = _outcome(duration, event, horizon, cause, censoring_covariates, sample_weight)
     return _line(as_risk(risk, len(outcome.values)), outcome, clusters)
 
 
@@ -154,6 +146,7 @@ def calibration(
     *,
     censoring_covariates: Covariates = None,
     clusters: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Calibration:
     """Compare `risk`, each person's predicted risk of `cause` by `horizon`, with what happened.
 
@@ -161,10 +154,11 @@ def calibration(
     """
     if not np.size(duration):
         return Calibration(_UNKNOWN, np.nan, _UNKNOWN, _UNKNOWN)
-    outcome = _outcome(duration, event, horizon, cause, censoring_covariates)
+    outcome = _outcome(duration, event, horizon, cause, censoring_covariates, sample_weight)
     risk = as_risk(risk, len(outcome.values))
     observed, on_observed = outcome.mean()
-    expected, on_expected = ratio(risk * outcome.observable, 1.0 * outcome.observable)
+    counted = weighted(1.0 * outcome.observable, outcome.sample_weight)
+    expected, on_expected = ratio(risk * counted, counted)
     if observed > 1e-12 and expected > 0:
         influence = on_observed / observed - on_expected / expected
         logarithm = jackknife(np.log(observed / expected), influence, outcome.weight, clusters)
@@ -185,38 +179,59 @@ def calibration_curve(
     *,
     censoring_covariates: Covariates = None,
     clusters: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> CalibrationCurve:
     """Smooth the observed risk over the predicted, at 50 points from its 1st to its 99th centile.
 
     The curve is a logistic regression on a restricted cubic spline of the logit of `risk`, with
     four knots, or three below 100 events. It is NaN where the data determine no curve.
     """
-    outcome = _outcome(duration, event, horizon, cause, censoring_covariates)
+    outcome = _outcome(duration, event, horizon, cause, censoring_covariates, sample_weight)
     risk = as_risk(risk, len(outcome.values))
-    scored = risk[outcome.observable] if outcome.observable.any() else risk
+    rows = outcome.observable if outcome.observable.any() else slice(None)
     many = np.count_nonzero((outcome.values > 0.5) & (outcome.weight > 0)) >= 100
     centiles = [0.05, 0.35, 0.65, 0.95] if many else [0.1, 0.5, 0.9]
-    scored = np.sort(scored)
+    scored, weight = _sorted(risk[rows], weights_of(rows, outcome.sample_weight))
     logits = _logit(scored)
-    knots = np.unique(np.quantile(logits, centiles))
-    predicted = np.linspace(np.quantile(scored, 0.01), np.quantile(scored, 0.99), 50)
+    knots = np.unique(_centiles(logits, centiles, weight))
+    lowest, highest = _centiles(scored, [0.01, 0.99], weight)
+    predicted = np.linspace(lowest, highest, 50)
     terms = _coefficients(_spline(_logit(risk), knots), outcome, clusters)
     observed, low, high = expit(mixed_intervals(terms, _spline(_logit(predicted), knots).T))
     errors = np.abs(expit([term.value for term in terms] @ _spline(logits, knots)) - scored)
-    return CalibrationCurve(
-        predicted, observed, low, high, float(errors.mean()), float(np.quantile(errors, 0.9))
-    )
+    mean_error, error_90 = np.average(errors, weights=weight), _centiles(errors, [0.9], weight)[0]
+    return CalibrationCurve(predicted, observed, low, high, float(mean_error), float(error_90))
+
+
+def _sorted(risk: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+    if weight is None:
+        return np.sort(risk), None
+    order = np.argsort(risk)
+    return risk[order], weight[order]
+
+
+def _centiles(values: np.ndarray, shares: list[float], weight: np.ndarray | None) -> np.ndarray:
+    return np.quantile(values, shares) if weight is None else quantiles(values, shares, weight)
 
 
 def _outcome(
-    duration: ArrayLike, event: ArrayLike, horizon: float, cause: int, covariates: Covariates
+    duration: ArrayLike,
+    event: ArrayLike,
+    horizon: float,
+    cause: int,
+    covariates: Covariates,
+    sample_weight: ArrayLike | None,
 ) -> _Outcome:
-    status = status_at(duration, event, horizon, cause, covariates)
-    if status.censoring.conditional:
-        return _Outcome(1.0 * status.case, status.weight, status.observable)
+    status = status_at(duration, event, horizon, cause, covariates, sample_weight)
+    censoring = status.censoring
+    if censoring.conditional:
+        return _Outcome(
+            1.0 * status.case, status.weight, status.observable, censoring.sample_weight
+        )
     asked = status.horizon, np.packbits(status.case).tobytes()
-    pseudo = status.censoring.remember("pseudo", asked, lambda: _pseudo_values(status, cause))
-    return _Outcome(pseudo, np.ones(len(pseudo)), np.ones(len(pseudo), dtype=bool))
+    pseudo = censoring.remember("pseudo", asked, lambda: _pseudo_values(status, cause))
+    everyone = np.ones(len(pseudo), dtype=bool)
+    return _Outcome(pseudo, censoring.stands_for, everyone, censoring.sample_weight)
 
 
 def _coefficients(design: np.ndarray, outcome: _Outcome, clusters: ArrayLike | None) -> list[Score]:

@@ -11,8 +11,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.metrics.inputs import as_codes, as_numbers, as_outcome, row_chunks
-from misscvae_lite.metrics.risk_sets import RiskSets, Steps, recorded_horizon, time_order
+from misscvae_lite.metrics.risk_sets import (
+    RiskSets,
+    Steps,
+    recorded_horizon,
+    time_order,
+    weights_of,
+)
 
 LEAST_CHANCE = 0.01  # of being followed to a time, below which a person is not scored there
 _STEADY_CHANCE = 0.1  # the same, once a tenth of the cohort is left out in any case
@@ -27,6 +34,7 @@ class Censoring:
 
     Pass it as `censoring_covariates` to fit once and score often. `censoring[rows]` keeps some
     people, by a mask or by position, and goes with the same rows of `duration` and `event`.
+    It keeps any `sample_weight` that it was fitted with, and every metric given it is weighted.
     """
 
     conditional: bool  # False if everyone shares one Kaplan-Meier curve, and has no strata
@@ -38,6 +46,7 @@ class Censoring:
     duration: np.ndarray = field(repr=False)
     event: np.ndarray = field(repr=False)
     thinned_from: float = field(default=np.inf, repr=False)  # when that tenth is reached
+    sample_weight: np.ndarray | None = field(default=None, repr=False)
     _latest: dict[str, tuple[Any, Any]] = field(default_factory=dict, repr=False)
 
     def __len__(self) -> int:
@@ -51,7 +60,9 @@ class Censoring:
             kept = np.arange(len(self))[kept]  # positions are quicker to take than a mask
         per_person = ("strata", "powers", "to_exit", "duration", "event")
         parts = {name: getattr(self, name)[kept] for name in per_person}
-        return replace(self, **parts, _latest={})
+        return replace(
+            self, **parts, sample_weight=weights_of(kept, self.sample_weight), _latest={}
+        )
 
     def remember(self, name: str, key: Any, compute: Callable[[], T]) -> T:
         """Return `compute()`, or its last result under this `name` if the `key` was the same.
@@ -69,9 +80,17 @@ class Censoring:
         """Everyone's position, in order of leaving."""
         return self.remember("order", None, lambda: time_order(self.duration, self.event))
 
+    @property
+    def stands_for(self) -> np.ndarray:
+        """Everyone's sampling weight, which is 1 where there are none."""
+        return np.ones(len(self)) if self.sample_weight is None else self.sample_weight
+
     def risk_sets(self) -> RiskSets:
         """Return the table of these people, whose `event` and `step` are in their `order`."""
-        return RiskSets(self.duration[self.order], self.event[self.order])
+        order = self.order
+        return RiskSets(
+            self.duration[order], self.event[order], weights_of(order, self.sample_weight)
+        )
 
     def followed(self, times: np.ndarray) -> np.ndarray:
         """Return everyone's chance of no censoring before each time: (rows, times)."""
@@ -110,6 +129,8 @@ class Censoring:
             weights = np.where(has_left, on_leaving[:, None], while_followed)
             if not observable.all():
                 weights *= observable
+            if self.sample_weight is not None:
+                weights *= self.sample_weight[rows, None]
             yield rows, weights, observable
 
     def least_chance(self, times: np.ndarray) -> np.ndarray:
@@ -135,15 +156,21 @@ Covariates: TypeAlias = pd.DataFrame | np.ndarray | Censoring | None
 
 
 def fit_censoring(
-    duration: ArrayLike, event: ArrayLike, X: Covariates = None, horizon: float | None = None
+    duration: ArrayLike,
+    event: ArrayLike,
+    X: Covariates = None,
+    horizon: float | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
 ) -> Censoring:
     """Estimate each person's chance of still being followed, given the predictors `X`.
 
     `X` may hold numbers, categories, dates and missing values, whose pattern counts as a predictor.
     Include the date of entry where it is known. Give the longest `horizon` that will be scored.
     Without `X`, or where it says nothing of censoring, everyone shares a Kaplan-Meier curve.
+    Keep `sample_weight` out of `X`: where cases were sampled apart, it gives the outcome away.
     """
-    return censoring_of(*outcome_for(duration, event, X), X, horizon)
+    return censoring_of(*outcome_for(duration, event, X), X, horizon, sample_weight)
 
 
 def outcome_for(
@@ -170,17 +197,26 @@ def outcome_for(
 
 
 def censoring_of(
-    duration: np.ndarray, event: np.ndarray, X: Covariates, horizon: float | None
+    duration: np.ndarray,
+    event: np.ndarray,
+    X: Covariates,
+    horizon: float | None,
+    sample_weight: ArrayLike | None,
 ) -> Censoring:
     """As `fit_censoring`, for what `outcome_for` returns."""
     if isinstance(X, Censoring):
+        _check_same_weights(X, sample_weight)
         return replace(X, event=event)
+    weight = read_weights(sample_weight, len(event))
     order = time_order(duration, event)
     in_order = duration[order]
-    overall, to_exit = RiskSets(in_order, event[order]).followed(), np.empty(len(event))
+    overall = RiskSets(in_order, event[order], weights_of(order, weight)).followed()
+    to_exit = np.empty(len(event))
     to_exit[order] = overall.before(in_order)
     none = np.empty((len(event), 0), dtype=np.uint8)
-    shared = Censoring(False, overall, [], none, none, to_exit, duration, event)
+    shared = Censoring(
+        False, overall, [], none, none, to_exit, duration, event, sample_weight=weight
+    )
     shared.remember("order", None, lambda: order)
     if X is None:
         return shared
@@ -188,8 +224,22 @@ def censoring_of(
     from misscvae_lite.metrics.censoring_model import learn_strata
 
     end = np.inf if horizon is None else recorded_horizon(duration, event, horizon)[0]
-    learned = learn_strata(duration, event, pd.DataFrame(X), min(end, in_order[-1]))
+    learned = learn_strata(duration, event, pd.DataFrame(X), min(end, in_order[-1]), weight)
     return shared if learned is None else _within_strata(shared, *learned)
+
+
+def _check_same_weights(censoring: Censoring, sample_weight: ArrayLike | None) -> None:
+    """Refuse weights other than those that `censoring` carries, in any scale."""
+    if sample_weight is None or sample_weight is censoring.sample_weight:
+        return
+    given = read_weights(sample_weight, len(censoring))
+    ratios = (1 if given is None else given) / censoring.stands_for
+    if ratios.max() > ratios.min() * (1 + 1e-6):  # single precision strays a tenth as far
+        fitted = "without weights" if censoring.sample_weight is None else "with other weights"
+        raise ValueError(
+            f"sample_weight was given, but censoring_covariates was fitted {fitted}. Give the "
+            "same weights, in the same order, to fit_censoring(..., sample_weight=)."
+        )
 
 
 def _within_strata(
@@ -207,14 +257,17 @@ def _within_strata(
         for number in range(int(stratum.max()) + 1):
             members = np.flatnonzero(stratum == number)
             times = duration[first:][members]
-            curves.append(RiskSets(times, event[first:][members]).followed(stop))
-            to_exit[order[first:][members]] *= curves[-1].before(times) ** power[members]
+            rows = order[first:][members]
+            table = RiskSets(times, event[first:][members], weights_of(rows, shared.sample_weight))
+            curves.append(table.followed(stop))
+            to_exit[rows] *= curves[-1].before(times) ** power[members]
     censoring = replace(
         shared, conditional=True, curves=curves, strata=places, powers=powers, to_exit=to_exit
     )
 
     def share_left_out(time: float) -> float:
-        return float(np.mean(censoring.followed(np.array([time])) <= LEAST_CHANCE))
+        left_out = censoring.followed(np.array([time]))[:, 0] <= LEAST_CHANCE
+        return float(np.average(left_out, weights=shared.sample_weight))
 
     # The share only grows, and does so just after a censoring.
     moments = np.r_[np.nextafter(shared.overall.times, np.inf), np.inf]

@@ -6,6 +6,9 @@ being followed is Kaplan-Meier within each stratum, so it is right with tied tim
 where a whole stratum is censored. Each half of the cohort is ranked by a model fitted to the other,
 so that nobody's own outcome decides their stratum. In a large cohort all this is learned from a
 random sample, and everyone else is then ranked by one of its two models.
+
+Sampling weights are scaled so that those of the censored add up to their effective number. The
+penalties and the size of the model then follow the evidence, and not the size of the population.
 """
 
 from collections.abc import Callable
@@ -17,9 +20,10 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import PoissonRegressor
 from sklearn.tree import DecisionTreeRegressor
 
+from misscvae_lite.data.weights import effective_number, quantiles
 from misscvae_lite.metrics.censoring_features import Features
 from misscvae_lite.metrics.inputs import row_chunks
-from misscvae_lite.metrics.risk_sets import RiskSets
+from misscvae_lite.metrics.risk_sets import RiskSets, weights_of
 
 _FEWEST_CENSORED = 30
 _CENSORED_PER_PERIOD, _MOST_PERIODS = 200, 8
@@ -44,7 +48,11 @@ class _Strata(NamedTuple):
 
 
 def learn_strata(
-    duration: np.ndarray, event: np.ndarray, X: pd.DataFrame, horizon: float
+    duration: np.ndarray,
+    event: np.ndarray,
+    X: pd.DataFrame,
+    horizon: float,
+    sample_weight: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """Return when periods start, and each person's stratum in each and rate relative to it.
 
@@ -58,18 +66,21 @@ def learn_strata(
     if lost.sum() < _FEWEST_CENSORED:
         return None
     features, sample = Features.learn(X.iloc[sampled], duration, event)
-    periods = int(np.clip(lost.sum() // _CENSORED_PER_PERIOD, 1, _MOST_PERIODS))
-    starts = np.quantile(duration[lost], np.arange(periods) / periods, method="lower")
-    starts = np.unique(starts)
+    weight = weights_of(sampled, sample_weight)
+    if weight is not None:
+        weight = weight * effective_number(weight[lost]) / weight[lost].sum()
+    starts = _period_starts(duration[lost], weights_of(lost, weight))
     ends = np.r_[starts[1:], horizon]
 
     # The censorings observed and expected of each person in each period, if all were alike.
-    table = RiskSets(duration, event)
+    table = RiskSets(duration, event, weight)
     hazard = table.summed(table.censoring_hazard())
     at_risk = duration[:, None] >= starts
     observed = lost[:, None] & at_risk & (duration[:, None] < ends)
     reached = np.minimum(hazard.at(duration)[:, None], hazard.before(ends))
     expected = np.maximum(reached - hazard.before(starts), 0)
+    if weight is not None:
+        observed, expected = observed * weight[:, None], expected * weight[:, None]
 
     rate = np.ones(observed.shape)
     halves = np.array_split(np.random.default_rng(0).permutation(len(rate)), 2)
@@ -78,11 +89,14 @@ def learn_strata(
         training = training[expected[training].any(axis=1)]
         rates = _fit(sample[training], features.categorical, observed[training], expected[training])
         rate[held_out] = rates(sample[held_out])
-    if _log_rank(np.log(rate), observed, expected) < _EVIDENCE:
+    if _log_rank(np.log(rate), observed, expected, robust=weight is not None) < _EVIDENCE:
         return None
 
     in_period = hazard.before(ends) - hazard.before(starts)
-    cuts = [_cut(rate[at_risk[:, k], k], in_period[k]) for k in range(len(starts))]
+    cuts = [
+        _cut(rate[rows, k], in_period[k], weights_of(rows, weight))
+        for k, rows in enumerate(at_risk.T)
+    ]
     typical = []
     for k, cut in enumerate(cuts):
         stratum, exposure = cut.of(rate[:, k]), expected[:, k] + 1e-12
@@ -103,12 +117,22 @@ def learn_strata(
     return starts, strata, powers
 
 
+def _period_starts(times: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """Split the times of censoring into periods that hold about as much of it each."""
+    number = len(times) if weight is None else round(effective_number(weight))
+    periods = int(np.clip(number // _CENSORED_PER_PERIOD, 1, _MOST_PERIODS))
+    shares = np.arange(periods) / periods
+    if weight is None:
+        return np.unique(np.quantile(times, shares, method="lower"))
+    return np.unique(quantiles(times, shares, weight))
+
+
 def _fit(
     features: np.ndarray, categorical: list[bool], observed: np.ndarray, expected: np.ndarray
 ) -> Rates:
     """Fit a model of the rate of censoring in each period, which predicts (rows, periods)."""
     n_periods = observed.shape[1]
-    if observed.sum() < _FEWEST_CENSORED / 4:
+    if np.count_nonzero(observed) < _FEWEST_CENSORED / 4:
         return lambda rows: np.ones((len(rows), n_periods))
     trend = _trend(features, categorical, observed.sum(axis=1), expected.sum(axis=1))
     person, period = np.nonzero(expected > 0)
@@ -163,17 +187,26 @@ def _trend(
     return rates
 
 
-def _log_rank(score: np.ndarray, observed: np.ndarray, expected: np.ndarray) -> float:
-    """Test for a trend in censoring with `score`, within periods."""
+def _log_rank(score: np.ndarray, observed: np.ndarray, expected: np.ndarray, robust: bool) -> float:
+    """Test for a trend in censoring with `score`, within periods.
+
+    Weighted counts are not Poisson, and need the `robust` variance: that of each person's part.
+    """
     score = score - np.average(score, axis=0, weights=expected)
-    variance = np.sum(expected * score**2)
-    return float(np.sum((observed - expected) * score) / np.sqrt(variance + 1e-12))
+    excess = (observed - expected) * score
+    variance = np.sum(excess.sum(axis=1) ** 2) if robust else np.sum(expected * score**2)
+    return float(np.sum(excess) / np.sqrt(variance + 1e-12))
 
 
-def _cut(rate: np.ndarray, hazard: float) -> _Strata:
+def _cut(rate: np.ndarray, hazard: float, weight: np.ndarray | None) -> _Strata:
     """Cut the chances of censoring of those at risk in a period into strata, none of them small."""
-    chance = -np.expm1(-rate[:: 1 + len(rate) // _MOST_TRAINING_PEOPLE] * hazard)
+    some = slice(None, None, 1 + len(rate) // _MOST_TRAINING_PEOPLE)
+    chance, weight = -np.expm1(-rate[some] * hazard), weights_of(some, weight)
+    least_share = 0 if weight is None else min(_SMALLEST_STRATUM / effective_number(weight), 0.5)
     tree = DecisionTreeRegressor(
-        max_leaf_nodes=_MOST_STRATA, min_samples_leaf=_SMALLEST_STRATUM, random_state=0
+        max_leaf_nodes=_MOST_STRATA,
+        min_samples_leaf=_SMALLEST_STRATUM,
+        min_weight_fraction_leaf=least_share,
+        random_state=0,
     )
-    return _Strata(hazard, tree.fit(chance[:, None], chance))
+    return _Strata(hazard, tree.fit(chance[:, None], chance, sample_weight=weight))

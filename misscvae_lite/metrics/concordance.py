@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike
 
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.metrics.censoring import Covariates, censoring_of, outcome_for
 from misscvae_lite.metrics.concordant_pairs import Group, all_pairs, group, later_pairs
 from misscvae_lite.metrics.inputs import (
@@ -15,7 +16,7 @@ from misscvae_lite.metrics.inputs import (
     check_single_cause,
     row_chunks,
 )
-from misscvae_lite.metrics.risk_sets import RiskSets, time_order
+from misscvae_lite.metrics.risk_sets import RiskSets, time_order, weighted, weights_of
 from misscvae_lite.metrics.status import status_at
 from misscvae_lite.metrics.weighted_pairs import weighted_pairs
 
@@ -32,10 +33,14 @@ def _tied_pairs(cases: Group, censored: Group) -> np.ndarray:
     A case should outrank a patient censored at its time. Two cases score 1 for equal risks, and
     a half otherwise.
     """
-    _, per_time = np.unique(cases.time, return_counts=True)
-    _, per_risk = np.unique(cases.time + 1j * cases.risk, return_counts=True)
-    pairs, equal = per_time @ (per_time - 1), per_risk @ (per_risk - 1)
-    cases = group(cases.time, cases.risk)
+
+    def sharing(keys: np.ndarray) -> float:
+        """Return the weight of the pairs of cases with equal keys."""
+        tie = np.unique(keys, return_inverse=True)[1]
+        return float(cases.weight @ (np.bincount(tie, cases.weight)[tie] - cases.weight))
+
+    pairs, equal = sharing(cases.time), sharing(cases.time + 1j * cases.risk)
+    cases = group(cases.time, cases.risk, cases.weight)
     for t in np.intersect1d(cases.time, censored.time):
         a, b = (g.part(*np.searchsorted(g.time, [t, t + 1])) for g in (cases, censored))
         all_pairs(a, b)
@@ -67,11 +72,12 @@ def _observed_pairs(
     duration: np.ndarray,
     event: np.ndarray,
     cause: int,
+    weight: np.ndarray | None,
 ) -> np.ndarray:
     """Take one grid time at a time, with the cases that are read there. Risk is sign * curves."""
     order = time_order(duration, event)
-    duration, event = duration[order], event[order]
-    table = RiskSets(duration, event)
+    duration, event, weight = duration[order], event[order], weights_of(order, weight)
+    table = RiskSets(duration, event, weight)
     rank, followed = table.step, table.followed().before(duration)
     column = np.maximum(np.searchsorted(grid, duration, "right") - 1, 0)
     competing = np.flatnonzero((event != 0) & (event != cause))
@@ -80,14 +86,18 @@ def _observed_pairs(
         start, stop = np.searchsorted(column, [k, k + 1])
         risk = risks(k)
         who, lost = (start + np.flatnonzero(event[start:stop] == code) for code in (cause, 0))
-        cases = group(rank[who], risk[who])
-        later_pairs(cases, group(rank[start:], risk[start:]))
-        tally += _tally(cases) + _tied_pairs(cases, group(rank[lost], risk[lost]))
+        cases, censored, later = (
+            group(rank[rows], risk[rows], weights_of(rows, weight))
+            for rows in (who, lost, np.s_[start:])
+        )
+        later_pairs(cases, later)
+        tally += _tally(cases) + _tied_pairs(cases, censored)
         # Run time backwards, so that those whose competing event came no later are the "later".
         who, gone = who[::-1], competing[competing < stop][::-1]
         if len(gone):
-            cases = group(-rank[who], risk[who], followed[who])
-            later_pairs(cases, group(1 - rank[gone], risk[gone], 1 / followed[gone]))
+            cases = group(-rank[who], risk[who], weighted(followed[who], weights_of(who, weight)))
+            stays = weighted(1 / followed[gone], weights_of(gone, weight))
+            later_pairs(cases, group(1 - rank[gone], risk[gone], stays))
             tally += _tally(cases)
     return tally
 
@@ -100,12 +110,14 @@ def _concordance(
     event: np.ndarray,
     cause: int,
     covariates: Covariates,
+    sample_weight: ArrayLike | None,
 ) -> float:
     if covariates is None:
-        tally = _observed_pairs(curves, sign, grid, duration, event, cause)
+        weight = read_weights(sample_weight, len(event))
+        tally = _observed_pairs(curves, sign, grid, duration, event, cause, weight)
     else:
         horizon = min(grid[-1], duration.max())
-        censoring = censoring_of(duration, event, covariates, horizon)
+        censoring = censoring_of(duration, event, covariates, horizon, sample_weight)
         status, order = status_at(duration, event, horizon, cause, censoring), censoring.order
         totals = weighted_pairs(_column_reader(curves, sign, order), grid, status, cause)
         tally = totals.sum(axis=1)
@@ -124,6 +136,7 @@ def concordance_td(
     event: ArrayLike,
     *,
     censoring_covariates: Covariates = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return how often a patient with an event had lower survival, then, than one who outlasted it.
 
@@ -133,12 +146,13 @@ def concordance_td(
 
     As in pycox, every pair that can be compared counts alike, so the result depends on censoring.
     With `censoring_covariates`, pairs are weighted as in `c_index`, up to the last of `times`.
+    With `sample_weight`, a pair counts by the product of its two weights.
     """
     duration, event = outcome_for(duration, event, censoring_covariates)
     check_single_cause(event, "concordance_td_competing")
     grid = as_grid(times, at_least=1)
     curves = as_curves(survival, "survival", len(event), grid)
-    return _concordance(curves, -1, grid, duration, event, 1, censoring_covariates)
+    return _concordance(curves, -1, grid, duration, event, 1, censoring_covariates, sample_weight)
 
 
 def concordance_td_competing(
@@ -149,6 +163,7 @@ def concordance_td_competing(
     cause: int = 1,
     *,
     censoring_covariates: Covariates = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """As `concordance_td`, for one cause's `incidence`, (rows, times).
 
@@ -160,4 +175,6 @@ def concordance_td_competing(
     check_cause(cause, event)
     grid = as_grid(times, at_least=1)
     curves = as_curves(incidence, "incidence", len(event), grid)
-    return _concordance(curves, 1, grid, duration, event, cause, censoring_covariates)
+    return _concordance(
+        curves, 1, grid, duration, event, cause, censoring_covariates, sample_weight
+    )

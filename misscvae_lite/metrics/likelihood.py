@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.metrics.inputs import as_curves, as_grid, as_outcome, as_single_outcome
 from misscvae_lite.metrics.scores import SMALLEST
 
@@ -25,12 +26,20 @@ def _read(
     return y0 + slope * (t - t0), slope * grid[-1]
 
 
-def _mean_loss(density: np.ndarray, survival: np.ndarray, seen: np.ndarray) -> float:
-    return float(-np.log(np.maximum(np.where(seen, density, survival), SMALLEST)).mean())
+def _mean_loss(
+    density: np.ndarray, survival: np.ndarray, seen: np.ndarray, sample_weight: ArrayLike | None
+) -> float:
+    logarithms = np.log(np.maximum(np.where(seen, density, survival), SMALLEST))
+    return float(-np.average(logarithms, weights=read_weights(sample_weight, len(seen))))
 
 
 def negative_log_likelihood(
-    survival: ArrayLike, times: ArrayLike, duration: ArrayLike, event: ArrayLike
+    survival: ArrayLike,
+    times: ArrayLike,
+    duration: ArrayLike,
+    event: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """Average -log f(t) over events and -log S(t) over censored rows. Lower is better.
 
@@ -42,7 +51,7 @@ def negative_log_likelihood(
     duration, event = as_single_outcome(duration, event, "negative_log_likelihood_competing")
     grid = as_grid(times)
     height, slope = _read(as_curves(survival, "survival", len(event), grid), 1.0, grid, duration)
-    return _mean_loss(-slope, height, (event > 0) & (duration <= grid[-1]))
+    return _mean_loss(-slope, height, (event > 0) & (duration <= grid[-1]), sample_weight)
 
 
 def negative_log_likelihood_competing(
@@ -50,6 +59,8 @@ def negative_log_likelihood_competing(
     times: ArrayLike,
     duration: ArrayLike,
     event: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """As `negative_log_likelihood`, from a list of every cause's incidence, each (rows, times).
 
@@ -68,4 +79,4 @@ def negative_log_likelihood_competing(
         height, slope = _read(curves, 0.0, grid, duration)
         density[event == cause] = slope[event == cause]
         survival -= height
-    return _mean_loss(density, survival, (event > 0) & (duration <= grid[-1]))
+    return _mean_loss(density, survival, (event > 0) & (duration <= grid[-1]), sample_weight)

@@ -40,18 +40,31 @@ def in_rows(values: np.ndarray, order: np.ndarray) -> np.ndarray:
     return restored
 
 
+def weights_of(rows: np.ndarray | slice, sample_weight: np.ndarray | None) -> np.ndarray | None:
+    """Return the sampling weights of some rows, if there are any."""
+    return None if sample_weight is None else sample_weight[rows]
+
+
+def weighted(values: np.ndarray, sample_weight: np.ndarray | None) -> np.ndarray:
+    """Multiply each person's value by their sampling weight, if there is one."""
+    return values if sample_weight is None else values * sample_weight
+
+
 class RiskSets:
     """Who is at risk, and who leaves, at each distinct duration. Events come first in a tie.
 
-    `times`, `at_risk` and `leaving` have one entry per distinct duration. `event` and `step` have
-    one per person, in order of duration. People who come in that order are not sorted again.
+    `times`, `at_risk` and `leaving` have one entry per distinct duration, and count people. Every
+    estimate uses their sampling weights. `event`, `step` and `weight` have one entry per person,
+    in order of duration. People who come in that order are not sorted again.
     """
 
-    def __init__(self, duration: np.ndarray, event: np.ndarray) -> None:
+    def __init__(
+        self, duration: np.ndarray, event: np.ndarray, weight: np.ndarray | None = None
+    ) -> None:
         if (duration[1:] < duration[:-1]).any():
             order = time_order(duration, event)
-            duration, event = duration[order], event[order]
-        self.event = event
+            duration, event, weight = duration[order], event[order], weights_of(order, weight)
+        self.event, self.weight = event, weight
         self._is_first = np.concatenate([[True], duration[1:] > duration[:-1]])
         firsts = np.flatnonzero(self._is_first)
         self.times, self.at_risk = duration[firsts], len(duration) - firsts
@@ -66,18 +79,31 @@ class RiskSets:
         """The number who leave at each time."""
         return self.at_risk - np.append(self.at_risk[1:], 0)
 
+    def weight_leaving(self, who: np.ndarray) -> np.ndarray:
+        """Return the weight of those in a mask who leave at each time."""
+        return np.bincount(self.step, weighted(who, self.weight))
+
+    @cached_property
+    def weight_at_risk(self) -> np.ndarray:
+        """The weight of those at risk at each time."""
+        if self.weight is None:
+            return self.at_risk
+        return np.bincount(self.step, self.weight)[::-1].cumsum()[::-1]
+
     @cached_property
     def _events(self) -> np.ndarray:
-        return np.bincount(self.step, self.event > 0)
+        return self.weight_leaving(self.event > 0)
 
     def hazard(self, cause: int | None = None) -> np.ndarray:
         """Return the share of each risk set that has an event of `cause`, or of any cause."""
-        events = self._events if cause is None else np.bincount(self.step, self.event == cause)
-        return events / self.at_risk
+        events = self._events if cause is None else self.weight_leaving(self.event == cause)
+        return events / self.weight_at_risk
 
     def censoring_hazard(self) -> np.ndarray:
         """Return the share censored at each time, of those who remain after its events."""
-        return (self.leaving - self._events) / np.maximum(self.at_risk - self._events, 1)
+        censored = self.weight_leaving(self.event == 0)
+        remaining = censored + np.append(self.weight_at_risk[1:], 0)
+        return censored / np.where(remaining > 0, remaining, 1)
 
     def summed(self, increments: np.ndarray) -> Steps:
         """Add up one increment per time."""
@@ -90,6 +116,31 @@ class RiskSets:
     def incidence(self, cause: int) -> Steps:
         """Return the Aalen-Johansen curve of one cause."""
         return self.summed(self.event_free().heights[:-1] * self.hazard(cause))
+
+    def pseudo_values(self, horizon: float, cause: int) -> np.ndarray:
+        """Return the `incidence` at `horizon`, plus each person's influence on it. NaN if unknown.
+
+        The influence is that of one unit of a person's weight, so the weighted mean is the risk.
+        """
+        n, n_steps = len(self.event), np.searchsorted(self.times, horizon, "right")
+        if horizon > self.limit:
+            return np.full(n, np.nan)
+        if not n_steps:
+            return np.zeros(n)
+        hazard, case_hazard = self.hazard()[:n_steps], self.hazard(cause)[:n_steps]
+        survival_before = np.r_[1.0, np.cumprod(1 - hazard[:-1])]
+        incidence = np.cumsum(survival_before * case_hazard)
+        # The risk's derivatives in each step's two hazards, over the share of people at risk there.
+        share = self.weight_at_risk[:n_steps] / self.weight_at_risk[0]
+        gain = survival_before / share
+        loss = (incidence[-1] - incidence) / np.where(hazard < 1, 1 - hazard, 1) / share
+        expected = np.cumsum(gain * case_hazard - loss * hazard)
+        pseudo = np.full(n, incidence[-1] - expected[-1])  # of those who outlast the horizon
+        left = slice(np.searchsorted(self.step, n_steps))
+        step, event = self.step[left], self.event[left]
+        pseudo[left] = (incidence[-1] - expected)[step]
+        pseudo[left] += (event == cause) * gain[step] - (event > 0) * loss[step]
+        return pseudo
 
     def followed(self, until: float = np.inf) -> Steps:
         """Return G, the Kaplan-Meier curve of censoring. It is flat from just before `until`."""

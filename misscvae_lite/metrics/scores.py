@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.metrics.censoring import Covariates, censoring_of, outcome_for
 from misscvae_lite.metrics.inputs import (
     as_curves,
@@ -49,12 +50,13 @@ class _Losses:
         grid: np.ndarray,
         outcome: tuple[np.ndarray, np.ndarray],
         covariates: Covariates,
+        sample_weight: ArrayLike | None,
         cause: int | None = None,
     ) -> None:
         self.loss, self.grid, self.cause = loss, grid, cause
         name = "survival" if cause is None else "incidence"
         self.curves = as_curves(curves, name, len(outcome[0]), grid)
-        self.censoring = censoring_of(*outcome, covariates, grid[-1])
+        self.censoring = censoring_of(*outcome, covariates, grid[-1], sample_weight)
         table = self.censoring.risk_sets()
         times = table.recorded(grid)
         if times[-1] - table.limit > 0.1 * (grid[-1] - grid[0]):
@@ -120,6 +122,7 @@ def brier_score(
     event: ArrayLike,
     *,
     censoring_covariates: Covariates = None,
+    sample_weight: ArrayLike | None = None,
 ) -> np.ndarray:
     """Return the mean squared gap between `survival` and being event-free, at each time.
 
@@ -129,7 +132,7 @@ def brier_score(
     """
     outcome = _single(duration, event, censoring_covariates, "integrated_brier_score_competing")
     grid = as_grid(times, at_least=1)
-    return _Losses(_squared, survival, grid, outcome, censoring_covariates).by_time
+    return _Losses(_squared, survival, grid, outcome, censoring_covariates, sample_weight).by_time
 
 
 def integrated_brier_score(
@@ -139,10 +142,13 @@ def integrated_brier_score(
     event: ArrayLike,
     *,
     censoring_covariates: Covariates = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """Average `brier_score` over `times` by Simpson's rule. `survival` is (rows, times)."""
     outcome = _single(duration, event, censoring_covariates, "integrated_brier_score_competing")
-    return _Losses(_squared, survival, as_grid(times), outcome, censoring_covariates).mean()
+    return _Losses(
+        _squared, survival, as_grid(times), outcome, censoring_covariates, sample_weight
+    ).mean()
 
 
 def integrated_nbll(
@@ -152,10 +158,13 @@ def integrated_nbll(
     event: ArrayLike,
     *,
     censoring_covariates: Covariates = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """As `integrated_brier_score`, with the negative binomial log-likelihood as the loss."""
     outcome = _single(duration, event, censoring_covariates, "integrated_nbll_competing")
-    return _Losses(_logarithmic, survival, as_grid(times), outcome, censoring_covariates).mean()
+    return _Losses(
+        _logarithmic, survival, as_grid(times), outcome, censoring_covariates, sample_weight
+    ).mean()
 
 
 def integrated_brier_score_competing(
@@ -166,13 +175,16 @@ def integrated_brier_score_competing(
     cause: int = 1,
     *,
     censoring_covariates: Covariates = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """Return the integrated Brier score of one cause's `incidence`, (rows, times).
 
     A patient with a competing event stays in the score, as one known never to have the cause.
     """
     grid, outcome = as_grid(times), _competing(duration, event, censoring_covariates, cause)
-    return _Losses(_squared, incidence, grid, outcome, censoring_covariates, cause).mean()
+    return _Losses(
+        _squared, incidence, grid, outcome, censoring_covariates, sample_weight, cause
+    ).mean()
 
 
 def integrated_nbll_competing(
@@ -183,10 +195,13 @@ def integrated_nbll_competing(
     cause: int = 1,
     *,
     censoring_covariates: Covariates = None,
+    sample_weight: ArrayLike | None = None,
 ) -> float:
     """As `integrated_brier_score_competing`, with the negative binomial log-likelihood."""
     grid, outcome = as_grid(times), _competing(duration, event, censoring_covariates, cause)
-    return _Losses(_logarithmic, incidence, grid, outcome, censoring_covariates, cause).mean()
+    return _Losses(
+        _logarithmic, incidence, grid, outcome, censoring_covariates, sample_weight, cause
+    ).mean()
 
 
 def integrated_score(
@@ -199,17 +214,26 @@ def integrated_score(
     loss: Literal["brier", "nbll"] = "brier",
     censoring_covariates: Covariates = None,
     clusters: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Score:
     """Return `integrated_brier_score_competing`, or the `nbll`, as a `Score` with an interval."""
     losses = {"brier": _squared, "nbll": _logarithmic}
     if loss not in losses:
         raise ValueError(f"loss must be 'brier' or 'nbll', not {loss!r}.")
     grid, outcome = as_grid(times), _competing(duration, event, censoring_covariates, cause)
-    scored = _Losses(losses[loss], incidence, grid, outcome, censoring_covariates, cause)
+    scored = _Losses(
+        losses[loss], incidence, grid, outcome, censoring_covariates, sample_weight, cause
+    )
     return scored.score(clusters)
 
 
-def integrated_squared_error(survival: ArrayLike, truth: ArrayLike, times: ArrayLike) -> float:
+def integrated_squared_error(
+    survival: ArrayLike,
+    truth: ArrayLike,
+    times: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> float:
     """Integrate the squared gap to the true curves over `times`, and average over the rows.
 
     Both are (rows, times), and may be incidences instead. The result is in the unit of `times`.
@@ -218,8 +242,8 @@ def integrated_squared_error(survival: ArrayLike, truth: ArrayLike, times: Array
     true = as_curves(truth, "truth", None, grid)
     kind = "incidence" if true[:, -1].sum() > true[:, 0].sum() else "survival"
     curves = as_curves(survival, kind, len(true), grid)
-    squares = [
-        ((curves[rows].astype(float) - true[rows]) ** 2).sum(axis=0)
-        for rows in row_chunks(*true.shape)
-    ]
-    return float(_simpson(np.sum(squares, axis=0), grid) / len(true))
+    weight, totals = read_weights(sample_weight, len(true)), []  # the weights average 1
+    for rows in row_chunks(*true.shape):
+        squares = (curves[rows].astype(float) - true[rows]) ** 2
+        totals.append(squares.sum(axis=0) if weight is None else weight[rows] @ squares)
+    return float(_simpson(np.sum(totals, axis=0), grid) / len(true))

@@ -2,7 +2,7 @@
 
 With competing events the model is Fine and Gray's: someone who has had one stays at risk, weighted
 by the chance that they would still have been followed. Ties are Breslow's. Censoring is taken to
-depend on nothing but the predicted risk, so `censoring_covariates` changes nothing here.
+depend on nothing but the predicted risk, so `censoring_covariates` brings only sampling weights.
 """
 
 from collections.abc import Callable
@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from misscvae_lite.metrics.censoring import Covariates
 from misscvae_lite.metrics.inputs import as_risk
 from misscvae_lite.metrics.jackknife import Score, jackknife
-from misscvae_lite.metrics.risk_sets import in_rows
+from misscvae_lite.metrics.risk_sets import in_rows, weighted
 from misscvae_lite.metrics.status import Status, status_at
 
 KAPPA = np.sqrt(8 / np.pi)  # the gap between the means of a standard normal's two halves
@@ -29,13 +29,14 @@ def calibration_slope(
     *,
     censoring_covariates: Covariates = None,
     clusters: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Score:
     """Return the Cox coefficient of log(-log(1 - risk)). It is under 1 if risks are too extreme.
 
     This is the slope of McLernon and colleagues. That of `calibration` is on the logit scale, and
     looks only at who has had the outcome by the horizon.
     """
-    status = status_at(duration, event, horizon, cause, censoring_covariates)
+    status = status_at(duration, event, horizon, cause, censoring_covariates, sample_weight)
     risks = as_risk(risk, len(status.case)).clip(1e-7, 1 - 1e-7)
     return _coefficient(np.log(-np.log1p(-risks)), status, cause, clusters)
 
@@ -49,21 +50,29 @@ def royston_d(
     *,
     censoring_covariates: Covariates = None,
     clusters: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
 ) -> Score:
     """Return Royston and Sauerbrei's D: the log hazard ratio between the riskier and safer half.
 
     It is the Cox coefficient of the risks' normal scores, scaled. Higher is better, 0 is chance.
     """
-    status = status_at(duration, event, horizon, cause, censoring_covariates)
-    scores = _normal_scores(as_risk(risk, len(status.case)))
+    status = status_at(duration, event, horizon, cause, censoring_covariates, sample_weight)
+    scores = _normal_scores(as_risk(risk, len(status.case)), status.censoring.sample_weight)
     return _coefficient(scores / KAPPA, status, cause, clusters)
 
 
-def _normal_scores(risk: np.ndarray) -> np.ndarray:
-    """Return Blom's scores of the ranks. Equal risks share their mean score."""
+def _normal_scores(risk: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
+    """Return Blom's scores of the ranks. Equal risks share their mean score.
+
+    A person with a sampling weight fills that much of the ranking, and takes the middle of it.
+    """
     order = np.argsort(risk)
     tie = np.r_[0, np.cumsum(np.diff(risk[order]) > 0)]
-    scores = ndtri((np.arange(1, len(tie) + 1) - 3 / 8) / (len(tie) + 1 / 4))
+    ranks = np.arange(1.0, len(tie) + 1)
+    if weight is not None:
+        filled = (np.bincount(tie, weight[order]) / np.bincount(tie))[tie] / weight.mean()
+        ranks = filled.cumsum() - (filled - 1) / 2
+    scores = ndtri((ranks - 3 / 8) / (len(tie) + 1 / 4))
     return in_rows((np.bincount(tie, scores) / np.bincount(tie))[tie], order)
 
 
@@ -73,7 +82,7 @@ class _CaseTimes:
     def __init__(self, status: Status, cause: int) -> None:
         table = status.censoring.risk_sets()
         self.case = status.case[status.censoring.order]
-        cases = np.bincount(table.step, self.case)
+        self.weight, cases = table.weight, table.weight_leaving(self.case)
         steps = np.flatnonzero(cases > 0)
         self.cases = cases[steps]
         self.first_at_risk = len(self.case) - table.at_risk[steps]
@@ -83,7 +92,8 @@ class _CaseTimes:
         self.followed, self.stays = followed[steps], 1 / followed[table.step[self.competing]]
 
     def over_risk_sets(self, values: np.ndarray) -> np.ndarray:
-        """Sum a value per person over those at risk at each time."""
+        """Sum a value per person over those at risk at each time, with their sampling weights."""
+        values = weighted(values, self.weight)
         still_there = np.add.reduceat(values, self.first_at_risk)[::-1].cumsum()[::-1]
         if not len(self.competing):
             return still_there
@@ -104,11 +114,11 @@ class _CaseTimes:
 
 def _coefficient(x: np.ndarray, status: Status, cause: int, clusters: ArrayLike | None) -> Score:
     """Solve the partial likelihood's equation, and find each person's influence on the root."""
-    order, everyone, spread = status.censoring.order, np.ones(len(x)), float(np.ptp(x))
+    order, everyone, spread = status.censoring.order, status.censoring.stands_for, float(np.ptp(x))
     if spread < 1e-9 or not status.weight.any() or not status.case.any():
         return jackknife(np.nan, everyone * np.nan, everyone, clusters)
     x, times = (x - x.mean())[order], _CaseTimes(status, cause)
-    of_cases = x @ times.case
+    of_cases = x @ weighted(times.case, times.weight)
 
     def moments(beta: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return everyone's hazard, and each risk set's total hazard and mean of x."""
@@ -129,7 +139,7 @@ def _coefficient(x: np.ndarray, status: Status, cause: int, clusters: ArrayLike 
     baseline = times.cases / total
     expected = hazard * (x * times.over_own_times(baseline) - times.over_own_times(baseline * mean))
     influence = (times.case * (x - times.latest(mean)) - expected) / information
-    return jackknife(beta, in_rows(influence, order), everyone, clusters)
+    return jackknife(beta, in_rows(weighted(influence, times.weight), order), everyone, clusters)
 
 
 def _root(

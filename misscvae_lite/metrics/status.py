@@ -16,15 +16,20 @@ class Status(NamedTuple):
     censoring: Censoring
     horizon: float  # as recorded: 1,826 days, where 1,826.25 were asked for
     case: np.ndarray  # had the event by the horizon
-    weight: np.ndarray
+    weight: np.ndarray  # for censoring, times any sampling weight
     observable: np.ndarray
 
 
 def status_at(
-    duration: ArrayLike, event: ArrayLike, horizon: float, cause: int, covariates: Covariates
+    duration: ArrayLike,
+    event: ArrayLike,
+    horizon: float,
+    cause: int,
+    covariates: Covariates,
+    sample_weight: ArrayLike | None = None,
 ) -> Status:
     """Check an outcome, and weigh each person's status at `horizon`."""
-    censoring = fit_censoring(duration, event, covariates, horizon)
+    censoring = fit_censoring(duration, event, covariates, horizon, sample_weight=sample_weight)
     check_cause(cause, censoring.event)
     asked = float(as_times(horizon, "horizon")[0])
     end, weight, observable = censoring.remember("weights", asked, lambda: _weigh(censoring, asked))
@@ -46,6 +51,7 @@ def censoring_weights(
     horizon: float,
     *,
     censoring_covariates: Covariates = None,
+    sample_weight: ArrayLike | None = None,
 ) -> np.ndarray:
     """Weight the patients whose status at `horizon` is known to stand for everyone: (rows,).
 
@@ -53,8 +59,9 @@ def censoring_weights(
     Without `censoring_covariates` the weights average 1, and the weighted share with
     `(event == k) & (duration <= horizon)` is exactly the Aalen-Johansen estimate. With them, G
     depends on the patient, and one who could not have been followed to the horizon gets 0.
+    With sampling weights, each result is multiplied by the patient's own, scaled to a mean of 1.
     """
-    status = status_at(duration, event, horizon, 1, censoring_covariates)
+    status = status_at(duration, event, horizon, 1, censoring_covariates, sample_weight)
     if not status.weight.any():
         raise ValueError(
             f"Nobody is followed to time {horizon:g}. Choose a horizon of "

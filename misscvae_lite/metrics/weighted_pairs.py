@@ -6,7 +6,7 @@ import numpy as np
 
 from misscvae_lite.metrics.censoring import TINY
 from misscvae_lite.metrics.concordant_pairs import Group, group, later_pairs
-from misscvae_lite.metrics.risk_sets import RiskSets
+from misscvae_lite.metrics.risk_sets import RiskSets, weighted, weights_of
 from misscvae_lite.metrics.status import Status
 
 
@@ -22,7 +22,8 @@ def weighted_pairs(
 
     Cases from `starts[k]` on are compared by `risks(k)`, with everyone followed for longer and
     everyone whose competing event came no later. A pair's weight is one over the chance that both
-    were followed for long enough to be compared. Risks and totals are in `status.censoring.order`.
+    were followed for long enough to be compared, times both their sampling weights. Risks and
+    totals are in `status.censoring.order`.
     """
     order = status.censoring.order
     totals = np.zeros((2, len(order)))
@@ -31,6 +32,7 @@ def weighted_pairs(
     wins, pairs = totals
     censoring = status.censoring[order]
     weight, observable, event = status.weight[order], status.observable[order], censoring.event
+    sampling = censoring.sample_weight
     rank = leaving_ranks(RiskSets(censoring.duration, event))
     all_cases = np.flatnonzero(status.case[order] & observable)
     competing = np.flatnonzero((event != 0) & (event != cause) & observable)
@@ -47,8 +49,12 @@ def weighted_pairs(
         # Chances are read at the middle case's time, and moved to each case's along its own curve.
         middle = censoring.duration[cases[[len(cases) // 2]]]
         followed = censoring[later].followed(middle)[:, 0]
-        first = group(rank[cases], risk[cases], weight[cases] ** 2 * followed[cases - cases[0]])
+        case_weight = weight[cases] ** 2 * followed[cases - cases[0]]
+        if sampling is not None:
+            case_weight /= sampling[cases]  # which the square holds twice
+        first = group(rank[cases], risk[cases], case_weight)
         stand_for = np.divide(observable[later], np.maximum(followed, TINY), out=followed)
+        stand_for = weighted(stand_for, weights_of(later, sampling))
         later_pairs(first, Group(rank[later], risk[later], stand_for, wins[later], pairs[later]))
         keep(cases, first)
         gone = competing[: np.searchsorted(rank[competing], rank[cases[-1]], "right")][::-1]
