@@ -27,6 +27,8 @@ def import_hazardous() -> ModuleType:
 class SurvivalBoost(SurvivalEstimator):
     """SurvivalBoost with its authors' defaults, read at fixed knots and sorted so risk rises."""
 
+    _takes_weights = False  # hazardous's fit has no argument for them
+
     def __init__(
         self,
         n_iter: int = 100,

@@ -8,24 +8,27 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.linear_model import LogisticRegression
+from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from misscvae_lite.baselines.cox_legs import table_along
-from misscvae_lite.baselines.cox_tables import as_hazards, draw_errors
+from misscvae_lite.baselines.cox_tables import as_hazards, draw_errors, draw_robust_errors
 from misscvae_lite.baselines.cox_terms import Terms
+from misscvae_lite.baselines.importance import importance_weights
 from misscvae_lite.baselines.imputation import Mice, RegressionImputation
 from misscvae_lite.baselines.partial_likelihood import PartialLikelihood
 from misscvae_lite.baselines.quasi_newton import Array
-from misscvae_lite.baselines.ridge_cox import MAX_ROWS, CoxModel, choose_penalties, fit_cox
+from misscvae_lite.baselines.ridge_cox import CoxModel, choose_penalties, fit_cox, row_weights
 from misscvae_lite.baselines.ways import make_way
+from misscvae_lite.data.kinds import as_table
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.model.averaging import mean_of_draws
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.hazards import Hazards
 from misscvae_lite.model.legs import Leg, MovingInputs
-from misscvae_lite.model.records import Folds, Records, chunks, random_rows
+from misscvae_lite.model.records import Folds, Records
 from misscvae_lite.model.training import one_thread
 
 ENOUGH_EVENTS = 2000  # held out, to choose a spline model's penalties
@@ -46,7 +49,7 @@ class Cox(SurvivalEstimator):
 
     kind = "cox"
     _averages = True
-    _new_site: pd.DataFrame | None = None
+    _new_site: tuple[pd.DataFrame, Array | None] | None = None  # its predictors and weights
 
     def __init__(
         self, missing: str = "mim", n_imputations: int = 10, random_state: int | None = 0
@@ -75,21 +78,35 @@ class Cox(SurvivalEstimator):
             )
         learning = records.take(folds.learning)
         self.way_.learn(learning, torch.arange(learning.n_rows), seed)
-        weight = None if self._new_site is None else self._importance(records, self._new_site)
+        importance = learning_importance = None
+        if self._new_site is not None:
+            importance = self._importance(records, *self._new_site)
+            learning_importance = importance[folds.learning]
+        weight, is_sampled = row_weights(learning, learning_importance), records.weight is not None
+        covariance = (
+            PartialLikelihood.robust_covariance if is_sampled else PartialLikelihood.covariance
+        )
         folds, n_curved = self._tuning_folds(records, folds), 2 * len(self._curved())
         penalties: list[Array] = []
         models, covariances = [], []
         for x in self._terms(records, training=True):
             if not penalties:  # the first imputation chooses them for all
-                penalties = choose_penalties(x, records, self.n_causes_, folds, n_curved, weight)
-            x, own_weight = (
-                x.first(folds.n_learning),
-                None if weight is None else weight[folds.learning],
-            )
-            models.append(fit_cox(x, learning, penalties, own_weight))
-            covariances.append(_covariances(x, learning, models[-1], penalties, own_weight))
+                penalties = choose_penalties(
+                    x, records, self.n_causes_, folds, n_curved, importance
+                )
+            x = x.first(folds.n_learning)
+            models.append(fit_cox(x, learning, penalties, learning_importance))
+            fits = _causes(x, learning, weight, models[-1], penalties)
+            covariances.append(torch.tensor(np.array([covariance(*fit) for fit in fits])))
         self.model_, self.covariance_ = rubins_rules(models, covariances)
-        errors = draw_errors(self.model_, self.covariance_, x, learning)
+        if is_sampled and weight is not None:
+            fits = _causes(x, learning, weight, models[-1], penalties)
+            influences = [PartialLikelihood.influences(*fit) for fit in fits]
+            errors = draw_robust_errors(
+                self.model_, self.covariance_, x, learning, weight, influences
+            )
+        else:
+            errors = draw_errors(self.model_, self.covariance_, x, learning)
         self.hazards_ = as_hazards(self.model_, self._curved(), errors)
 
     def _hazards(self) -> Hazards:
@@ -121,32 +138,34 @@ class Cox(SurvivalEstimator):
         return adapted
 
     def fit_weighted(
-        self, X: pd.DataFrame, y: pd.DataFrame, X_new: pd.DataFrame, **options: Any
+        self,
+        X: pd.DataFrame,
+        y: pd.DataFrame,
+        X_new: pd.DataFrame,
+        new_weight: ArrayLike | None = None,
+        **options: Any,
     ) -> Self:
-        """Fit as `fit` does, giving more weight to the rows that resemble a new site's `X_new`."""
-        self._new_site = X_new
+        """Fit as `fit` does, giving more weight to the rows that resemble a new site's `X_new`.
+
+        These importance weights multiply any `sample_weight`. If the new site's rows have sampling
+        weights too, give them as `new_weight`.
+        """
+        self._new_site = X_new, read_weights(new_weight, len(as_table(X_new)), "new_weight")
         try:
             return self.fit(X, y, **options)
         finally:
             del self._new_site
 
-    def _importance(self, records: Records, X_new: pd.DataFrame) -> Array:
-        """The odds that each record is the new site's, by logistic regression, with a mean of 1."""
+    def _importance(self, records: Records, X_new: pd.DataFrame, new_weight: Array | None) -> Array:
         new = self.columns_.encode(self._screen(X_new, checks=False).columns)
-        here, there = (_values_and_mask(_at_most(MAX_ROWS, each)) for each in (records, new))
-        is_new = np.arange(len(here) + len(there)) >= len(here)
-        classifier = LogisticRegression(max_iter=1000).fit(np.vstack([here, there]), is_new)
-        log_odds = np.empty(records.n_rows)  # sampling shifts them all alike, which cancels below
-        for rows in chunks(records.n_rows, MAX_ROWS):
-            log_odds[rows] = classifier.decision_function(_values_and_mask(records.take(rows)))
-        limit = np.quantile(log_odds, 0.99)  # so that a few patients cannot decide the fit
-        odds = np.exp((log_odds - limit).clip(-20, 0))
-        return np.asarray(odds / odds.mean())
+        weight = None if new_weight is None else torch.from_numpy(new_weight)
+        return importance_weights(records, new._replace(weight=weight))
 
     def hazard_ratios(self, X: pd.DataFrame, against: pd.DataFrame, cause: int = 1) -> pd.DataFrame:
         """The hazard of each row of `X` over that of the same row of `against`.
 
         The columns are `value`, `low` and `high`. The 95% interval ignores the penalty's bias.
+        Under sampling weights, it comes from the sandwich estimator.
         """
         index = self._cause_index(cause)
         if any(change.used_outcomes for change in self.changes_):
@@ -180,15 +199,6 @@ class Cox(SurvivalEstimator):
         self.way_.learned = _under("missing.", weights)
         tables = _under("hazards.", weights)  # format 2 had none
         self.hazards_ = Hazards(**tables) if tables else as_hazards(self.model_, self._curved())
-
-
-def _at_most(n_rows: int, records: Records) -> Records:
-    """A random sample, in the order of the records."""
-    return records.take(random_rows(records.n_rows, n_rows).sort().values)
-
-
-def _values_and_mask(records: Records) -> Array:
-    return torch.cat([records.x, records.m], dim=1).numpy()
 
 
 def _under(prefix: str, weights: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -234,11 +244,9 @@ def rubins_rules(models: list[CoxModel], covariances: list[Tensor]) -> tuple[Cox
     return pooled, torch.stack(covariances).mean(0) + (1 + 1 / m) * between
 
 
-def _covariances(
-    x: Terms, records: Records, model: CoxModel, penalties: list[Array], weight: Array | None
-) -> Tensor:
-    each = []
+def _causes(
+    x: Terms, records: Records, weight: Array | None, model: CoxModel, penalties: list[Array]
+) -> Iterator[tuple[PartialLikelihood, Array, Array]]:
+    """Each cause's likelihood, coefficients and penalties."""
     for index, (beta, penalty) in enumerate(zip(model.beta.numpy(), penalties, strict=True)):
-        likelihood = PartialLikelihood(x, records.t, records.event == index + 1, weight=weight)
-        each.append(likelihood.covariance(beta, penalty))
-    return torch.tensor(np.array(each))
+        yield PartialLikelihood(x, records.t, records.event == index + 1, weight), beta, penalty

@@ -2,17 +2,16 @@
 
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.impute import SimpleImputer
 from torch import Tensor
 
-from misscvae_lite.baselines.chain import Chain, fit_chain, impute
+from misscvae_lite.baselines.chain import Chain, WeightedMice, fit_chain, impute, observed_means
 from misscvae_lite.baselines.missing import Way
+from misscvae_lite.baselines.ridge_cox import row_weights
 from misscvae_lite.metrics import nelson_aalen
 from misscvae_lite.model.records import Records, chunks
 
@@ -34,8 +33,9 @@ class MeanImputation(Way):
     """Fill in each predictor's mean in the training rows."""
 
     def learn(self, records: Records, rows: Tensor, seed: int) -> None:
-        imputer = SimpleImputer(keep_empty_features=True).fit(with_nan(records.take(rows)))
-        self.learned = {"start": torch.tensor(imputer.statistics_)}
+        own = records.take(rows)
+        means = observed_means(own.x.double().numpy(), own.observed.numpy(), row_weights(own))
+        self.learned = {"start": torch.tensor(means)}
 
     def fill(self, records: Records, training: bool) -> Iterator[Tensor]:
         yield torch.where(records.observed, records.x.double(), self.learned["start"])
@@ -108,10 +108,12 @@ class RubinsMice(LeanRegression):
         table = np.hstack(
             [with_nan(records), outcomes(records, int(records.event.max()), self.n_rows)]
         )
+        weight = row_weights(records)
         for seed in range(self.seed, self.seed + self.n_imputations):
             size = min(self.n_rows, _most_rows(records))
-            sample = table[np.random.default_rng(seed).integers(self.n_rows, size=size)]
-            chain = _fit_mice(sample, random_state=seed, skip_complete=True)
+            rows = np.random.default_rng(seed).integers(self.n_rows, size=size)
+            own = None if weight is None else weight[rows]
+            chain = _fit_mice(table[rows], own, seed, skip_complete=True)
             yield torch.tensor(chain.transform(table)[:, : records.x.shape[1]])
 
 
@@ -127,15 +129,15 @@ class Mice(Way):
 
     def learn(self, records: Records, rows: Tensor, seed: int) -> None:
         self.n_causes, self.n_rows = int(records.event.max()), records.n_rows
-        table = self.known(records, training=True)
-        self.chains = [_fit_mice(table, random_state=seed + k) for k in range(self.n_imputations)]
+        table, weight = self.known(records, training=True), row_weights(records)
+        self.chains = [_fit_mice(table, weight, seed + k) for k in range(self.n_imputations)]
         self.regressions = [_as_numbers(chain) for chain in self.chains]
 
     def fill(self, records: Records, training: bool) -> Iterator[Tensor]:
         table = self.known(records, training)
         values = torch.from_numpy(table)
         for chain, regressions in zip(self.chains, self.regressions, strict=True):
-            if training:  # scikit-learn draws each missing value
+            if training:  # the chain draws each missing value
                 filled = torch.tensor(chain.transform(table))
             else:
                 filled = impute(regressions, values, ~values.isnan())
@@ -154,7 +156,9 @@ class MiceWithOutcome(Mice):
 def outcomes(records: Records, n_causes: int, n_learning: int) -> Array:
     """For each cause, the first rows' Nelson-Aalen hazard at each row's time, and the event."""
     t, event, causes = records.t.double().numpy(), records.event.numpy(), range(1, n_causes + 1)
-    hazards = [nelson_aalen(t[:n_learning], event[:n_learning] == cause, t) for cause in causes]
+    first = slice(n_learning)
+    weight = row_weights(records.take(first))
+    hazards = [nelson_aalen(t[first], event[first] == k, t, sample_weight=weight) for k in causes]
     return np.column_stack([*hazards, *(event == cause for cause in causes)])
 
 
@@ -162,14 +166,22 @@ def _most_rows(records: Records) -> int:
     return max(5000, MAX_VALUES // records.x.shape[1])
 
 
-def _fit_mice(table: Array, **options: Any) -> IterativeImputer:
-    options |= {"sample_posterior": True, "max_iter": N_SWEEPS // 2, "keep_empty_features": True}
+def _fit_mice(
+    table: Array, weight: Array | None, seed: int, skip_complete: bool = False
+) -> IterativeImputer | WeightedMice:
+    if weight is not None:
+        return WeightedMice(table, weight, N_SWEEPS // 2, skip_complete, seed)
+    options = {"sample_posterior": True, "max_iter": N_SWEEPS // 2, "keep_empty_features": True}
     with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-        return IterativeImputer(**options).fit(table)
+        return IterativeImputer(random_state=seed, skip_complete=skip_complete, **options).fit(
+            table
+        )
 
 
-def _as_numbers(chain: IterativeImputer) -> Chain:
+def _as_numbers(chain: IterativeImputer | WeightedMice) -> Chain:
     """A chain's starting means, and the target, intercept and slopes of each regression in turn."""
+    if isinstance(chain, WeightedMice):
+        return chain.regressions
     steps = chain.imputation_sequence_
     slopes = np.zeros((len(steps), chain.n_features_in_))
     for step, (_, others, regression) in enumerate(steps):

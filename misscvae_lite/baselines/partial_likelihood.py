@@ -1,10 +1,11 @@
 """Cox's partial likelihood for one cause, with Breslow's rule for ties."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 from torch import Tensor
@@ -12,6 +13,7 @@ from torch import Tensor
 from misscvae_lite.baselines.quasi_newton import Array, minimise
 from misscvae_lite.model.records import chunks
 
+Places = NDArray[np.intp]
 MAX_NEWTON_TERMS = 500  # with more, second derivatives cost more than the steps that they save
 
 
@@ -71,11 +73,9 @@ class PartialLikelihood:
         residual -= np.multiply(self.weight, self.died, out=risk)
         return float(value + penalty * beta @ beta / 2), residual @ self.x + penalty * beta
 
-    def information(self, beta: Array) -> Array:
-        """The second derivatives: the terms' covariance in each risk set, times its deaths."""
-        _, risk, at_risk = self._risks(beta)
-        expected, order = self._expected(risk, at_risk), self.joins.argsort()
-        information, total = np.zeros((len(beta), len(beta))), np.zeros(len(beta))
+    def _risk_sets(self, risk: Array) -> Iterator[tuple[Places, Array, Places, Array]]:
+        """Yield some rows, their terms, the risk sets that they complete, and each set's sums."""
+        order, total = self.joins.argsort(), np.zeros(self.x.shape[1])
         for part in chunks(len(order), 1024):
             rows = order[part]
             x = self.x[rows]
@@ -85,18 +85,38 @@ class PartialLikelihood:
             sets, bounds = joins[ends], np.r_[0, ends + 1, len(rows)]
             joining = sparse.csr_array((risk[rows], np.arange(len(rows)), bounds)) @ x
             sums = total + joining.cumsum(0)
-            means = sums[:-1] * (np.sqrt(self.deaths[sets]) / at_risk[sets])[:, None]
+            yield rows, x, sets, sums[:-1]
+            total = sums[-1]
+
+    def information(self, beta: Array) -> Array:
+        """The second derivatives: the terms' covariance in each risk set, times its deaths."""
+        _, risk, at_risk = self._risks(beta)
+        expected, information = self._expected(risk, at_risk), np.zeros((len(beta), len(beta)))
+        for rows, x, sets, sums in self._risk_sets(risk):
+            means = sums * (np.sqrt(self.deaths[sets]) / at_risk[sets])[:, None]
             x *= np.sqrt(expected[rows])[:, None]
             information += x.T @ x - means.T @ means
-            total = sums[-1]
         return information
 
-    def design_effect(self, beta: Array) -> float:
-        """How many times the weights make a score's variance exceed its information, on average."""
-        if self.weight.min() == self.weight.max():
-            return float(self.weight[0])
-        residual = self.weight * self.died - self._expected(*self._risks(beta)[1:])
-        return float(residual @ residual / (residual @ (residual / self.weight)))
+    def martingale_residuals(self, beta: Array) -> Array:
+        """Each row's events less those expected of it, before its weight."""
+        return np.asarray(self.died - self._expected(*self._risks(beta)[1:]) / self.weight)
+
+    def influences(self, beta: Array, penalty: Array) -> Iterator[tuple[slice, Array]]:
+        """Yield some rows, and how far each moves the coefficients: its weighted dfbeta."""
+        inverse = np.linalg.inv(self.information(beta) + np.diag(penalty))
+        _, risk, at_risk = self._risks(beta)
+        means = np.zeros((self.n_sets + 1, len(beta)))  # of the terms, in each risk set
+        for _, _, sets, sums in self._risk_sets(risk):
+            means[sets] = sums / at_risk[sets, None]
+        hazard = np.append(self.deaths / at_risk, 0.0)
+        means_by_hazard = (hazard[:, None] * means)[::-1].cumsum(0)[::-1]
+        died, expected = self.weight * self.died, self._expected(risk, at_risk)
+        for rows in chunks(len(risk), 2048):
+            x, joins = self.x[rows], self.joins[rows]
+            at_death = died[rows, None] * (x - means[joins])
+            while_at_risk = expected[rows, None] * x - risk[rows, None] * means_by_hazard[joins]
+            yield rows, (at_death - while_at_risk) @ inverse
 
     def fit(self, penalty: float | Array, start: Array | None = None) -> Array:
         start = np.zeros(self.x.shape[1]) if start is None else start
@@ -123,3 +143,8 @@ class PartialLikelihood:
         information = self.information(beta)
         inverse = np.linalg.inv(information + np.diag(penalty))
         return np.asarray(inverse @ information @ inverse)
+
+    def robust_covariance(self, beta: Array, penalty: Array) -> Array:
+        """The same under sampling weights: the sandwich estimator."""
+        squares = (dfbeta.T @ dfbeta for _, dfbeta in self.influences(beta, penalty))
+        return sum(squares, np.zeros((len(beta), len(beta))))

@@ -12,6 +12,7 @@ from misscvae_lite.baselines.partial_likelihood import PartialLikelihood
 from misscvae_lite.baselines.quasi_newton import Array
 from misscvae_lite.model.knots import crude_rates, event_knots, incidence_from_hazards, interval
 from misscvae_lite.model.records import Folds, Records, Source
+from misscvae_lite.model.weighting import effective_weights
 
 PENALTIES = (3000.0, 1000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0)
 #: For optional terms, such as a spline's curvature. The first in effect leaves them out.
@@ -21,8 +22,12 @@ MAX_ROWS = 60_000  # of more, a sample is enough to choose a penalty or a place 
 FAR_MORE_EVENTS = 3
 
 
-def sampling_weights(records: Source) -> Array | None:
-    return None if records.weight is None else records.weight.double().numpy()
+def row_weights(records: Source, importance: Array | None = None) -> Array | None:
+    """How much each row counts: its sampling weight, times any `importance` for a new site."""
+    if records.weight is None:
+        return importance
+    weight = records.weight.double().numpy()
+    return weight if importance is None else weight * importance
 
 
 class Sample(NamedTuple):
@@ -70,15 +75,15 @@ class CoxModel(NamedTuple):
 
 
 def fit_cox(
-    x: Any, records: Records, penalties: Sequence[Array], weight: Array | None = None
+    x: Any, records: Records, penalties: Sequence[Array], importance: Array | None = None
 ) -> CoxModel:
     """Fit each cause with its own penalties, one per term of `x`."""
     knots = event_knots(records.t.double(), records.event)
-    betas, rates = [], []
+    betas, rates, weight = [], [], row_weights(records, importance)
     for cause, penalty in enumerate(penalties, start=1):
         t, died = records.t, records.event == cause
         betas.append(_coefficients(x, t, died, penalty, weight))
-        rates.append(_baseline(x @ betas[-1], t.double(), died, knots, weight))
+        rates.append(_baseline(x @ betas[-1], records, died, knots, importance))
     return CoxModel(torch.tensor(np.array(betas)), torch.stack(rates), knots)
 
 
@@ -92,15 +97,22 @@ def _coefficients(x: Any, t: Tensor, died: Tensor, penalty: Array, weight: Array
     return PartialLikelihood(x, t, died, weight, guess).fit(penalty, start)
 
 
-def _baseline(score: Array, t: Tensor, died: Tensor, knots: Tensor, weight: Array | None) -> Tensor:
+def _baseline(
+    score: Array, records: Records, died: Tensor, knots: Tensor, importance: Array | None
+) -> Tensor:
     """The hazard in each interval where the `score` is zero."""
-    risk = torch.from_numpy(score).exp_()
-    if weight is None:
-        return crude_rates(t, died, knots, risk)
-    w = torch.tensor(weight)
-    rate = crude_rates(t, died, knots, w * risk)
-    when = interval(t[died], knots)  # crude_rates counts every event as 1, so weight them here
-    weighted, counted = (torch.bincount(when, each, len(rate)) for each in (w[died], None))
+    t, risk = records.t.double(), torch.from_numpy(score).exp_()
+    if importance is None:
+        return crude_rates(t, died, knots, risk, records.weight)
+    w = torch.tensor(importance)
+    rate = crude_rates(t, died, knots, w * risk, records.weight)
+    # That gave importance to the time at risk. The events get theirs here.
+    when = interval(t[died], knots)
+    events = t.new_ones(len(when)) if records.weight is None else records.weight[died].double()
+    events /= events.mean()
+    weighted, counted = (
+        torch.bincount(when, each, len(rate)) for each in (w[died] * events, events)
+    )
     return rate * (weighted + 0.5) / (counted + 0.5)
 
 
@@ -110,29 +122,44 @@ def choose_penalties(
     n_causes: int,
     folds: Folds,
     n_optional: int = 0,
-    weight: Array | None = None,
+    importance: Array | None = None,
 ) -> list[Array]:
     """For each cause, the penalty on each term that predicts the folds best.
 
     The last `n_optional` terms share a penalty of their own, which is chosen second.
     """
     optional = np.arange(x.shape[1]) >= x.shape[1] - n_optional
-    chosen = []
+    chosen, weight = [], row_weights(records, importance)
     for cause in range(1, n_causes + 1):
         died = records.event == cause
         pairs = [
             [Sample.of(rows.numpy(), died, weight) for rows in (folds.training(fold), fold)]
             for fold in folds.held_out
         ]
-        candidates = [np.where(optional, OPTIONAL_PENALTIES[0], p) for p in PENALTIES]
+        unit = _unit_of_penalty(records.take(folds.learning), cause)
+        candidates = [unit * np.where(optional, OPTIONAL_PENALTIES[0], p) for p in PENALTIES]
         best, start = _best(x, records.t, died, pairs, candidates, start=None)
         if n_optional:
             is_far_larger = died[folds.learning].sum() > FAR_MORE_EVENTS * MAX_ROWS / 2
             sizes = OPTIONAL_PENALTIES[1:] if is_far_larger else OPTIONAL_PENALTIES
-            candidates = [np.where(optional, p, best) for p in sizes]
+            candidates = [np.where(optional, unit * p, best) for p in sizes]
             best, _ = _best(x, records.t, died, pairs, candidates, start)
         chosen.append(best)
     return chosen
+
+
+def _unit_of_penalty(records: Records, cause: int) -> float:
+    """The design effect for one cause, by which a penalty keeps its meaning under weights.
+
+    The weights are scaled for all events together. A study that keeps every case of one cause and
+    samples the rest knows far more of that cause than this scale says.
+    """
+    if records.weight is None:
+        return 1.0
+    for_cause = effective_weights(
+        records.weight.double().numpy(), records.t, records.event == cause
+    )
+    return float(records.weight.sum() / for_cause.sum())
 
 
 def _best(

@@ -1,8 +1,8 @@
 """A short list of predictors, by forward selection in a cause-specific Cox model of the outcome.
 
 Each predictor enters as one block of terms: a number's spline or a category's levels, and the
-indicator of its blank. A blank is filled with the predictor's own mean, so that no predictor outside
-the list has any say. The next to enter is the one that most improves Akaike's criterion (AIC).
+indicator of its blank. A blank is filled with the predictor's own mean, so that nothing outside the
+list has any say. The next to enter is the one that most improves Akaike's criterion (AIC).
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,20 +13,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from misscvae_lite.baselines.cox import SplineCox
 from misscvae_lite.baselines.cox_terms import Terms
-from misscvae_lite.baselines.partial_likelihood import PartialLikelihood
+from misscvae_lite.baselines.partial_likelihood import PartialLikelihood, Places
 from misscvae_lite.baselines.quasi_newton import Array
-from misscvae_lite.baselines.ridge_cox import Sample, sampling_weights
+from misscvae_lite.baselines.ridge_cox import Sample, row_weights
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column, listed
 from misscvae_lite.model.encoding import Columns
 from misscvae_lite.model.records import Records
 from misscvae_lite.model.training import one_thread
+from misscvae_lite.model.weighting import design_effect
 
-Places = NDArray[np.intp]
 PENALTY = 0.1  # only enough to keep a level without events, or a repeated term, finite
 #: A score test may fall short of the likelihood ratio by this factor, and still earn a refit.
 MARGIN = 1.2
@@ -67,7 +67,7 @@ def short_list(
             f"at_most is {at_most}, but {len(kept)} predictors are to be kept: {listed(kept)}. "
             "Keep fewer, or raise at_most."
         )
-    sample = Sample.of(np.arange(people.n_rows), people.event == 1, sampling_weights(people))
+    sample = Sample.of(np.arange(people.n_rows), people.event == 1, row_weights(people))
     with one_thread():
         records = people.take(torch.from_numpy(sample.rows))
         selection = ForwardSelection(model.columns_, records, sample.weight)
@@ -111,7 +111,9 @@ class ForwardSelection:
         """The predictor that most improves AIC, and the coefficients once it has entered."""
         before, gradient = self.whole.loss(self.beta)
         before += PENALTY * self.beta @ self.beta / 2
-        price = 2 * self.whole.design_effect(self.beta)  # of a degree of freedom
+        # Under weights, chance alone gives each degree of freedom a larger gain.
+        residuals = torch.from_numpy(self.whole.martingale_residuals(self.beta))
+        price = 2 * design_effect(torch.from_numpy(self.weight), residuals)
         cost = {name: price * self.df[name] for name in names}
         scores, repeats = {}, set()
         for name, own in zip(names, self._own_information(names), strict=True):
