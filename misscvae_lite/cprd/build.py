@@ -2,6 +2,7 @@
 
 import datetime
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import duckdb
@@ -13,11 +14,12 @@ from misscvae_lite.cprd import (
     derived,
     follow_up,
     joined,
+    later,
     predictors,
+    rows,
     selection,
     usable_records,
 )
-from misscvae_lite.cprd.categories import categories
 from misscvae_lite.cprd.cohort import Cohort, check_target
 from misscvae_lite.cprd.database import database
 from misscvae_lite.cprd.flat import flat_cohort
@@ -35,13 +37,27 @@ def build_cohort(study: Study, progress: bool = True, scratch: Path | None = Non
     Unpacked parts, and records that do not fit in memory, are held for the while in a private
     folder inside `scratch`, by default the system's temporary folder.
     """
+    return build_with_later(study, [], progress, scratch)[0]
+
+
+def build_with_later(
+    study: Study, days: Sequence[int], progress: bool = True, scratch: Path | None = None
+) -> tuple[Cohort, list[Cohort]]:
+    """Return the study's cohort, and its members' rows again at each of `days` after the index.
+
+    The files are read once. A later cohort has those who are still followed and still meet the
+    rules on its day, and may be empty. It has the first one's columns, worked out afresh from the
+    records up to that day, but for those in its `carried`.
+    """
+    later.check(study, days)
     study.inputs()
     with worded(STUDY), database(scratch) as (db, folder):
         if isinstance(study.data, Table):
-            return flat_cohort(db, study, study.data)
+            return flat_cohort(db, study, study.data), []
         own = joined.read(study, "patid")
         source = read_source(db, study.data, request(study), folder, progress)
-        return _dated_cohort(db, study, source, own)
+        cohort = _dated_cohort(db, study, source, own)
+        return cohort, later.cohorts(db, study, source, cohort, days)
 
 
 def write_cohort(study_file: str | os.PathLike[str], out: str | os.PathLike[str]) -> str:
@@ -85,6 +101,7 @@ def request(study: Study) -> Request:
         categories=lists["predictors.smoking"] + lists["predictors.ethnicity"],
         outcomes=lists["outcome.first_of"] + lists["outcome.competing"],
         baseline=study.predictors.baseline,
+        weight=None if study.weight_file else study.weight,
         needs={need for need, needed in needs.items() if needed},
     )
 
@@ -104,32 +121,20 @@ def _dated_cohort(
     audits, on_conditions = conditions.find(db, study)
 
     on_place, on_practices = selection.place_steps(db, study)
-    on_index = follow_up.set_index(db, study, source)
-    on_follow_up = follow_up.follow(db, study)
-    clinical = selection.clinical_steps(db, study)
-    flow = selection.select(db, source.steps | on_place | on_index | clinical | on_follow_up)
-
-    table = _members(db, source)
+    steps = source.steps | on_place | follow_up.set_index(db, study, source)
+    follow_up.find_endings(db, study)
+    steps |= selection.clinical_steps(db, study) | follow_up.after_landmark(study)
+    table, names, flow, audit, on_labels = rows.build(db, study, source, steps, days=0)
     if not source.calendar:  # a date that stands for "no end" is caught where it is read
         with in_file(study.data.path):
             refuse_placeholders(table["duration"].rename("the end of follow-up"), "days")
-    keys = [name for name in ("patid", "pracid", "region", "index_date") if name in table]
-    labels, on_labels = categories(db, study)
-    history = predictors.history(db, study, table.index)
-    counts = predictors.counts(db, study, table.index, ever)
-    results, audit = predictors.results(db, study, table.index)
-    audit = cleaning.combined([audit, *audits])
-    table = table.drop(columns=labels.columns, errors="ignore")
-    demographics = [*table.columns.drop([*keys, "duration", "event"]), *labels.columns]
-    table = pd.concat([table, labels.reindex(table.index), history, counts, results], axis=1)
-    table = table.join(source.baseline, on="patid") if len(source.baseline.columns) else table
     table.index = pd.RangeIndex(len(table))
-    names = [*demographics, *(name for name in study.predictors.names if name in table)]
+    audit = cleaning.combined([audit, *audits])
     cohort = Cohort(
-        table[[*keys, *names, "duration", "event"]],
+        table,
         Meaning("days", study.outcome.causes, id="patid", eligible=selection.eligible(db, study)),
-        practice="pracid" if "pracid" in keys else None,
-        region="region" if "region" in keys else None,
+        practice="pracid" if "pracid" in table else None,
+        region="region" if "region" in table else None,
         predictors=names,
         tests=list(study.predictors.measurements),
         flow=flow,
@@ -140,21 +145,6 @@ def _dated_cohort(
         synthetic=source.synthetic,
     )
     return derived.complete(cohort, study, own, derived.sexes(db), source)
-
-
-def _members(db: duckdb.DuckDBPyConnection, source: Source) -> pd.DataFrame:
-    """Make `members`. Return what the patient table says of them, and their follow-up."""
-    db.execute("""CREATE TABLE members AS
-        SELECT * FROM people JOIN judged USING (person) WHERE step IS NULL""")
-    columns = ["patid", "age", *source.columns, "duration", "event"]
-    columns += ["index_date"] if source.calendar else []
-    table = db.sql(f"SELECT person, {', '.join(columns)} FROM members ORDER BY person").df()
-    table = table.set_index("person").astype({"age": float, "duration": int, "event": int})
-    if (table["age"] % 1 == 0).all():
-        table["age"] = table["age"].astype(int)
-    for name in table.select_dtypes(exclude=["number", "datetime"]):
-        table[name] = table[name].mask(table[name].isna(), float("nan"))
-    return table
 
 
 def _notes(db: duckdb.DuckDBPyConnection, study: Study) -> list[str]:

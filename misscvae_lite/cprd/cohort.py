@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
+from collections import defaultdict
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -43,6 +44,9 @@ class Cohort:
         notes: What else a reader should know.
         blank_outcomes: How many rows of a table were excluded for a blank duration or event.
         synthetic: Whether the records are the made-up ones that this module writes.
+        later_days: How many days after the study's index the rows were built.
+        carried: In a later cohort, the columns that keep their value at the index, because the
+            files have no later one.
     """
 
     table: pd.DataFrame
@@ -58,6 +62,8 @@ class Cohort:
     notes: list[str]
     blank_outcomes: int = 0
     synthetic: bool = False
+    later_days: int = 0
+    carried: list[str] = field(default_factory=list)
 
     @property
     def X(self) -> pd.DataFrame:
@@ -79,6 +85,16 @@ class Cohort:
     @property
     def id(self) -> str:
         return str(self.known.id)
+
+    @property
+    def weight(self) -> str | None:
+        """The name of the column of sampling weights, which is never a predictor."""
+        return self.known.weight
+
+    @property
+    def weights(self) -> pd.Series | None:
+        """The sampling weights as they were given, or None if the study has none."""
+        return self.table[self.weight] if self.weight else None
 
     @property
     def causes(self) -> list[str]:
@@ -164,9 +180,14 @@ class Cohort:
         else:
             ids = [name for name in (known.id, about["practice"]) if name]
             labels = [name for name in (about["region"], *categorical) if name]
-            table = read_table(path, text=ids, categorical=labels)
+            if about["flow"]["remaining"][-1]:
+                table = read_table(path, text=ids, categorical=labels)
+            else:  # no one is left, which would be a fault in a user's own table
+                table = pd.read_csv(path, dtype=defaultdict(lambda: float, dict.fromkeys(ids, str)))
             table = table.astype(dict.fromkeys(categorical, "category"))
-        for name in [known.id, *about["predictors"], "duration", "event"]:
+        for name in filter(
+            None, [known.id, known.weight, *about["predictors"], "duration", "event"]
+        ):
             if name not in table:
                 raise ValueError(
                     f"{path} has lost the cohort's column '{name}'. Run `misscvae cohort` again, "

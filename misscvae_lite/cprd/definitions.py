@@ -11,6 +11,7 @@ from misscvae_lite.data.names import plain
 from misscvae_lite.data.reading.yaml_file import Keyword, Names, Section
 
 RESERVED = "patid pracid region index_date age sex ethnicity deprivation smoking duration event"
+Summary = Literal["last", "mean", "sd", "min", "max", "count", "days_since"]
 
 
 def spelling(name: str, known: Iterable[str]) -> str | None:
@@ -92,7 +93,7 @@ class Derived(Section):
     unit: str | None = None
     range: Range | None = None
     of: str | None = None
-    summary: Annotated[Literal["last", "mean", "sd", "min", "max", "count"] | None, Keyword] = None
+    summary: Annotated[Summary | None, Keyword] = None
     window_days: Window | None = None
 
     @model_validator(mode="before")
@@ -170,7 +171,7 @@ class Predictors(Section):
                 derived.summary != "count" or spelling(derived.inputs[0], names[:place])
             ):
                 raise ValueError(
-                    f"'{name}' is a {derived.summary} of '{derived.of}', which is not under "
+                    f"'{name}' is the {derived.summary} of '{derived.of}', which is not under "
                     "`measurements`. Name a test, with its unit and range there."
                 )
         return self
@@ -183,6 +184,11 @@ class Predictors(Section):
     @property
     def summaries(self) -> dict[str, Derived]:
         return {name: derived for name, derived in self.derived.items() if derived.summary}
+
+    @property
+    def windowed(self) -> list[str]:
+        """The predictors that come from the records inside a window."""
+        return [*self.treatments, *self.measurements, *self.summaries]
 
     def test(self, name: str) -> str | None:
         """Return the measurement that `name` means, if any."""
@@ -209,5 +215,4 @@ class Predictors(Section):
     @property
     def landmark(self) -> int:
         """Days from the index to the start of follow-up: the end of the last window in use."""
-        windowed = [*self.treatments, *self.measurements, *self.summaries]
-        return max([0, *(self.window(name)[1] for name in windowed)])
+        return max([0, *(self.window(name)[1] for name in self.windowed)])

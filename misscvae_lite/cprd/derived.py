@@ -18,6 +18,7 @@ from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain, suggest
 from misscvae_lite.data.reading.dictionary import described, read_dictionary
 from misscvae_lite.data.reading.frames import only, side_by_side
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.refusals import in_file
 
 
@@ -53,14 +54,12 @@ def complete(
     table = _with(cohort.table, extra)
     dates = extra.select_dtypes(["datetime", "datetimetz"]).columns
     notes += [f"Column '{name}' holds dates, so it is not a predictor." for name in dates]
-    predictors = [*cohort.predictors, *extra.columns.drop(dates)]
+    predictors = [n for n in [*cohort.predictors, *extra.columns.drop(dates)] if n != study.weight]
+    if study.weight:
+        table[study.weight] = _weights(study, table[study.weight])
     dictionary = _dictionary(study, cohort.known, table, predictors)
     predictors = [name for name in predictors if name not in dictionary.without]  # nobody has one
-    for name in (name for name in predictors if name in dictionary.missing | dictionary.ranges):
-        cleaned = dictionary.clean(table[[name]])
-        if blanked := table[name].count() - cleaned[name].count():
-            notes.append(f"Values of '{name}' that the dictionary makes missing: {blanked:,}.")
-        table[name] = cleaned[name]
+    notes += _clean(table, predictors, dictionary)
 
     worked = {name: d.formula for name, d in study.predictors.derived.items() if d.formula}
     read = [name for text in worked.values() for name in formulas.inputs(formulas.parse(text))]
@@ -78,9 +77,11 @@ def complete(
 
     tests, units, ranges = _tests(study, cohort.tests)
     codes = {name: file.missing for file in study.joined if file.missing for name in file.wanted}
+    codes = {name: own for name, own in codes.items() if name != study.weight}
     last += ["duration", "event"]
     known = dataclasses.replace(
         cohort.known,
+        weight=study.weight,
         units=units,
         ranges=ranges,
         missing=cohort.known.missing | codes,
@@ -98,6 +99,43 @@ def complete(
         known=known,
         notes=cohort.notes + notes + _losses(study, table, cohort.unknown_units),
     )
+
+
+def complete_again(
+    first: Cohort, study: Study, before: pd.DataFrame, rebuilt: pd.DataFrame, sexes: list[str]
+) -> pd.DataFrame:
+    """Return some rows of a cohort, `before`, with their `rebuilt` columns and fresh formulas."""
+    table, worked = _with(before, rebuilt), first.known.formulas
+    names = [*first.predictors, *study.predictors.leave_out]
+    _clean(table, [name for name in rebuilt.columns if spelling(name, names)], first.known)
+    for name in rebuilt.columns:  # a few rows, or none, may not show a column's type
+        if not (before[name].dtype.kind == "i" and table[name].hasnans):
+            table[name] = table[name].astype(before[name].dtype)
+    read = [name for text in worked.values() for name in formulas.inputs(formulas.parse(text))]
+    inputs = [name for name in table.columns if spelling(name, read) and name not in worked]
+    # A formula may name any label of the first cohort, though no one who is left has it.
+    both = _typed(pd.concat([only(first.table, inputs), only(table, inputs)]), sexes)
+    values, _ = with_formulas(study, both.iloc[len(first.table) :], worked)
+    return _with(table, values[list(worked)])
+
+
+def _weights(study: Study, column: pd.Series) -> pd.Series:
+    """Check the members' sampling weights, and return them as numbers on the user's own scale."""
+    file = study.weight_file.file if study.weight_file else study.data.path
+    with in_file(file):
+        read_weights(column, len(column), f"the cohort's column of weights, '{study.weight}',")
+    return column.astype(float)
+
+
+def _clean(table: pd.DataFrame, names: list[str], rules: Meaning) -> list[str]:
+    """Blank these columns' missing-value codes and implausible values, in place. Return notes."""
+    notes = []
+    for name in (name for name in names if name in rules.missing | rules.ranges):
+        cleaned = rules.clean(table[[name]])
+        if blanked := table[name].count() - cleaned[name].count():
+            notes.append(f"Values of '{name}' that the dictionary makes missing: {blanked:,}.")
+        table[name] = cleaned[name]
+    return notes
 
 
 def _with(table: pd.DataFrame, extra: pd.DataFrame) -> pd.DataFrame:
@@ -146,7 +184,7 @@ def _typed(X: pd.DataFrame, sexes: list[str]) -> pd.DataFrame:
 
 def _without_left_out(study: Study, predictors: list[str]) -> list[str]:
     for name in study.predictors.leave_out:
-        if not spelling(name, predictors):
+        if not spelling(name, [*predictors, *filter(None, [study.weight])]):
             raise ValueError(
                 f"{study.file}: predictors.leave_out: '{name}' is not a predictor. "
                 + suggest(name, predictors)
@@ -175,7 +213,10 @@ def _tests(
     units = {name: test.unit for name, test in chosen.measurements.items()}
     ranges = {name: list(test.range) for name, test in chosen.measurements.items()}
     for name, derived in chosen.derived.items():
-        if derived.summary != "count" and any(spelling(used, tests) for used in derived.inputs):
+        if derived.summary == "days_since":  # no result of its own, so not one more test
+            opens, closes = chosen.window(name)
+            units[name], ranges[name] = "days", [chosen.landmark - closes, chosen.landmark - opens]
+        elif derived.summary != "count" and any(spelling(used, tests) for used in derived.inputs):
             tests.append(name)
             if derived.summary:
                 units[name] = units[str(chosen.test(derived.inputs[0]))]

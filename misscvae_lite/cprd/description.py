@@ -23,6 +23,7 @@ SUMMARIES = {
     "min": ("lowest result", "The lowest result"),
     "max": ("highest result", "The highest result"),
     "count": ("number of days recorded", "The number of days with a record"),
+    "days_since": ("time since last result", "The days since the last result"),
 }
 DEMOGRAPHICS = {
     "age": "In whole years, on the index date.",
@@ -68,6 +69,9 @@ def describe(study: Study, known: Meaning, table: pd.DataFrame, source: Source |
         )
         titles[name] = f"{known.title(str(of), unit=False)}, {short}"
         helps[name] = f"{long} {_window(*chosen.window(name))}."
+        if summary.summary == "days_since":
+            until = _window(chosen.landmark, chosen.landmark).removeprefix("on ")
+            helps[name] += f" Count them to {until}. It is blank if there is no such result."
     helps[known.event] = "".join(_defined(study, known, n) for n in study.outcome.diagnoses).strip()
     return replace(
         known,

@@ -5,12 +5,14 @@ import math
 
 import duckdb
 
+from misscvae_lite.cprd.database import one
 from misscvae_lite.cprd.readers import Source
 from misscvae_lite.cprd.selection import Steps
 from misscvae_lite.cprd.study import Study
 from misscvae_lite.cprd.usable_records import NOT_SECONDARY, among
 
 GRACE_DAYS = 30  # practices often end a registration a little before the death that ends it
+REGISTERED = 'index_date <= least("left", observed_until)'
 
 
 def _date(day: datetime.date | None) -> str:
@@ -22,7 +24,7 @@ def _birthday(age: int) -> str:
 
 
 def set_index(db: duckdb.DuckDBPyConnection, study: Study, source: Source) -> Steps:
-    """Make `indexed`: each patient's entry, index and history. Return the steps on the index."""
+    """Make `indexed`, with each patient's entry and index, and `onsets`. Return their steps."""
     cohort = study.cohort
     assert cohort.index
     first_day, last_day = cohort.study_period or (None, None)
@@ -60,7 +62,7 @@ def set_index(db: duckdb.DuckDBPyConnection, study: Study, source: Source) -> St
     return steps | {
         early: "entry IS NULL OR index_date >= entry",
         "No end of follow-up": "observed_until IS NOT NULL",
-        "Left, died or data ended before the index": 'index_date <= least("left", observed_until)',
+        "Left, died or data ended before the index": REGISTERED,
     }
 
 
@@ -87,9 +89,9 @@ def _index(study: Study) -> str:
     return f"{eligible} + floor(greatest({until} - {eligible}, 0) * ({uniform}))::INT"
 
 
-def follow(db: duckdb.DuckDBPyConnection, study: Study) -> Steps:
-    """Make `people`, with age, history, duration and event. Return the step on follow-up."""
-    outcome, landmark = study.outcome, study.predictors.landmark
+def find_endings(db: duckdb.DuckDBPyConnection, study: Study) -> None:
+    """Add to `indexed` the day on which each patient's follow-up `ended`, and its `event`."""
+    outcome = study.outcome
     assert outcome
     # Each way in which a record ends follow-up, with its code. On one day, the first way counts.
     ways = [(1, outcome.diagnoses)]
@@ -103,21 +105,44 @@ def follow(db: duckdb.DuckDBPyConnection, study: Study) -> Steps:
     days = ", ".join(f"way_{way}" for way in range(len(ways)))
     events = " ".join(f"WHEN way_{way} = ended THEN {code}" for way, (code, _) in enumerate(ways))
     db.execute(f"""
-    CREATE TABLE people AS
-    WITH past AS (
-        SELECT person, list(list) AS lists FROM onsets JOIN indexed USING (person)
-        WHERE date <= index_date GROUP BY 1),
-    future AS (
+    CREATE OR REPLACE TABLE indexed AS
+    WITH future AS (
         SELECT person, {", ".join(firsts)} FROM usable JOIN indexed USING (person)
         WHERE {among(ending)} AND date > index_date AND {NOT_SECONDARY} GROUP BY 1)
-    SELECT * EXCLUDE (lists), coalesce(lists, []) AS history,
-        coalesce(given_age, date_sub('year', birth, index_date)) AS age,
-        death <= least(data_end, "left" + {GRACE_DAYS}, 'infinity'::DATE) AS death_counts,
+    SELECT *, death <= least(data_end, "left" + {GRACE_DAYS}, 'infinity'::DATE) AS death_counts,
         if(death_counts, death, least("left", data_end)) AS observed_until,
         least({days}, censored, observed_until) AS ended,
-        ended - index_date - {landmark} AS duration,
         CASE {events} WHEN death_counts AND death = ended THEN {outcome.death_code} ELSE 0 END
             AS event
-    FROM indexed LEFT JOIN past USING (person) LEFT JOIN future USING (person);
-    DROP TABLE indexed; DROP TABLE onsets""")
-    return {f"Follow-up ends on or before day {landmark}": "duration > 0"}
+    FROM indexed LEFT JOIN future USING (person)""")
+
+
+def look_from(db: duckdb.DuckDBPyConnection, study: Study, days: int) -> None:
+    """Make `people`: the age, history and duration with the index moved so many days later."""
+    # Someone given as 50 is on average 50 and a half, so is likelier than not 51 in half a year.
+    is_whole = one(db, "bool_and(given_age % 1 = 0) FROM indexed")
+    years = round(days / 365.25) if is_whole else days / 365.25
+    db.execute(f"""
+    CREATE OR REPLACE TABLE people AS
+    WITH moved AS (SELECT * REPLACE (index_date + {days} AS index_date) FROM indexed),
+    past AS (
+        SELECT person, list(list) AS lists FROM onsets JOIN moved USING (person)
+        WHERE date <= index_date GROUP BY 1)
+    SELECT * EXCLUDE (lists), coalesce(lists, []) AS history,
+        coalesce(given_age + {years}::DOUBLE, date_sub('year', birth, index_date)) AS age,
+        ended - index_date - {study.predictors.landmark} AS duration
+    FROM moved LEFT JOIN past USING (person)""")
+
+
+def after_landmark(study: Study) -> Steps:
+    """Return the step that keeps those who are followed after every window has closed."""
+    return {f"Follow-up ends on or before day {study.predictors.landmark}": "duration > 0"}
+
+
+def since_index(study: Study) -> Steps:
+    """Return the steps that keep those whose follow-up goes on past a later date."""
+    assert study.outcome
+    steps = {"Had the outcome since the index": "ended > index_date OR event <> 1"}
+    if len(study.outcome.causes) > 1:
+        steps["Had a competing event since the index"] = "ended > index_date OR event < 2"
+    return steps | {"Censored since the index": f"ended > index_date AND {REGISTERED}"}

@@ -20,7 +20,9 @@ def read(study: Study, usual_id: str) -> Tables:
     tables = []
     for joined in study.joined:
         key, categorical = joined.id or usual_id, set(map(plain, joined.categorical))
-        labels = [name for name in joined.wanted if plain(name) in categorical]
+        labels = [
+            name for name in joined.wanted if plain(name) in categorical - {plain(study.weight)}
+        ]
         wanted = [key, *joined.wanted, *filter(None, [joined.index])]
         scales = {c: s for c, s in study.declared.risk_scales.items() if spelling(c, wanted)}
         risks = read_percentages(joined.file, scales, wanted, joined.missing)
@@ -34,7 +36,7 @@ def read(study: Study, usual_id: str) -> Tables:
                 f"{joined.file}: column '{joined.index}' does not hold dates. Write them as "
                 "2010-04-30."
             )
-        for name in joined.wanted:
+        for name in (name for name in joined.wanted if name != study.weight):
             table[name] = blank_codes(table[name], joined.missing)
         tables.append((joined, table.astype(dict.fromkeys(labels, "category")).set_index(key)))
     return tables

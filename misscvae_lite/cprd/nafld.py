@@ -1,17 +1,20 @@
 """A public cohort of dated records, built by the same rules as a CPRD extract."""
 
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
 
-from misscvae_lite.cprd.build import build_cohort
+import yaml
+
+from misscvae_lite.cprd.build import build_with_later
 from misscvae_lite.cprd.cohort import Cohort
-from misscvae_lite.cprd.study import study_from
+from misscvae_lite.cprd.study import load_study
 from misscvae_lite.data.public import survival_dataset
 
 CARDIOVASCULAR = ["MI", "stroke", "heart failure", "ang/isc", "cardiac arrest"]
 TESTS = {  # in this copy of the data chol repeats hdl, and dbp repeats sbp
-    "bmi": {"unit": "kg/m2", "range": [15, 100]},
+    "bmi": {"unit": "kg/m2", "range": [15, 100], "window_days": [-36500, 0]},  # given only once
     "hdl": {"unit": "mg/dL", "range": [8, 387]},
     "sbp": {"unit": "mmHg", "range": [40, 270]},
     "fib4": {"unit": "score", "range": [0, 50]},
@@ -19,13 +22,26 @@ TESTS = {  # in this copy of the data chol repeats hdl, and dbp repeats sbp
 }
 
 
-def load_nafld(outcome: Literal["death", "cardiovascular"] = "death") -> Cohort:
+def load_nafld(
+    outcome: Literal["death", "cardiovascular"] = "death", later_days: int = 0
+) -> Cohort:
     """Return Olmsted County's people with fatty liver disease and their matched controls.
 
     The outcome is death from any cause, or a first cardiovascular event with competing death.
     Tests come from the two years up to the index. `practice` names the column of matched sets
-    (case.id), which a split must keep together.
+    (case.id), which a split must keep together. With `later_days`, the rows are those of a
+    consultation so long after the index, to which BMI is carried forward.
     """
+    with TemporaryDirectory() as folder:
+        study = load_study(write_nafld(folder, outcome))
+        first, later = build_with_later(study, [later_days] if later_days else [], progress=False)
+    return later[0] if later else first
+
+
+def write_nafld(
+    folder: str | os.PathLike[str], outcome: Literal["death", "cardiovascular"] = "death"
+) -> Path:
+    """Write the records behind `load_nafld` and their study file, and return that file's path."""
     if outcome not in ("death", "cardiovascular"):
         raise ValueError(f"outcome must be 'death' or 'cardiovascular', not {outcome!r}.")
     people = survival_dataset("nafld1")
@@ -38,6 +54,7 @@ def load_nafld(outcome: Literal["death", "cardiovascular"] = "death") -> Cohort:
         "diagnoses": survival_dataset("nafld3"),
     }
     settings = {
+        "title": "Fatty liver disease and matched controls in Olmsted County",
         "data": {
             "format": "dated",
             "path": "people.parquet",
@@ -59,7 +76,12 @@ def load_nafld(outcome: Literal["death", "cardiovascular"] = "death") -> Cohort:
             "measurements": TESTS,
         },
     }
-    with TemporaryDirectory() as folder:
-        for name, table in tables.items():
-            table.to_parquet(Path(folder, f"{name}.parquet"), index=False)
-        return build_cohort(study_from(settings, Path(folder, "study.yml")), progress=False)
+    study_file = Path(folder, "study.yml")
+    for taken in filter(Path.exists, [study_file, *(Path(folder, f"{n}.parquet") for n in tables)]):
+        raise FileExistsError(f"{taken} already exists. Choose another folder.")
+    study_file.parent.mkdir(parents=True, exist_ok=True)
+    for name, table in tables.items():
+        table.to_parquet(Path(folder, f"{name}.parquet"), index=False)
+    text = yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, width=100)
+    study_file.write_text(text, encoding="utf-8")
+    return study_file

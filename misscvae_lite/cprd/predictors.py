@@ -19,6 +19,7 @@ STATISTICS = {
     "min": "min(result)",
     "max": "max(result)",
     "count": "count(result)",
+    "days_since": "{landmark} - max(day)",
 }
 
 
@@ -97,7 +98,8 @@ def results(
     queries = []
     for statistic in sorted({"last", *statistics.values()}):
         purposes = [i for i, wanted in enumerate(statistics.values()) if wanted == statistic]
-        queries.append(f"""SELECT person, purpose, round({STATISTICS[statistic]}, 9)::DOUBLE result
+        value = STATISTICS[statistic].format(landmark=chosen.landmark)
+        queries.append(f"""SELECT person, purpose, round({value}, 9)::DOUBLE result
             FROM daily WHERE purpose IN ({", ".join(map(str, purposes)) or "NULL"}) GROUP BY ALL""")
     table = wide(db.sql(" UNION ALL ".join(queries)).df(), members, list(tests))
     for name, statistic in statistics.items():

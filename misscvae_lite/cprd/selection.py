@@ -8,6 +8,7 @@ from misscvae_lite.data.names import plain, suggest
 
 # A step's description, and the SQL condition on `people` that a patient must meet to stay.
 Steps = dict[str, str]
+EVERYONE = "In the files"
 SEXES = {"f": "female", "woman": "female", "women": "female"}
 SEXES |= {"m": "male", "man": "male", "men": "male"}
 
@@ -18,7 +19,7 @@ def _present(db: duckdb.DuckDBPyConnection, column: str) -> list[str]:
 
 
 def _one_of(db: duckdb.DuckDBPyConnection, column: str, values: list[str]) -> str:
-    db.execute(f"CREATE TABLE listed_{column} AS SELECT unnest(?::TEXT[]) AS value", [values])
+    db.execute(f"CREATE OR REPLACE TABLE listed_{column} AS FROM unnest(?::TEXT[])", [values])
     return f"{column} IN (FROM listed_{column})"
 
 
@@ -103,9 +104,9 @@ def eligible(db: duckdb.DuckDBPyConnection, study: Study) -> dict[str, list[floa
 def select(db: duckdb.DuckDBPyConnection, steps: Steps) -> pd.DataFrame:
     """Make `judged`, the step at which each of `people` leaves if any, and return the flow."""
     cases = [f"WHEN ({stays}) IS NOT TRUE THEN {i}" for i, stays in enumerate(steps.values())]
-    db.execute(f"""
-        CREATE TABLE judged AS SELECT person, CASE {" ".join(cases)} END AS step FROM people""")
+    db.execute(f"""CREATE OR REPLACE TABLE judged AS
+        SELECT person, CASE {" ".join(cases)} END AS step FROM people""")
     counts = dict(db.sql("SELECT step, count(*) FROM judged GROUP BY step").fetchall())
     excluded = [0, *(counts.get(i, 0) for i in range(len(steps)))]
-    flow = pd.DataFrame({"step": ["In the files", *steps], "excluded": excluded})
+    flow = pd.DataFrame({"step": [EVERYONE, *steps], "excluded": excluded})
     return flow.assign(remaining=sum(counts.values()) - flow["excluded"].cumsum())

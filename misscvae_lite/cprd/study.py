@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
 from misscvae_lite.cprd import readers
-from misscvae_lite.cprd.definitions import Condition, Predictors, spelling
+from misscvae_lite.cprd.definitions import RESERVED, Condition, Predictors, spelling
+from misscvae_lite.cprd.readers.extract import Extract
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.sections import DEATH, Joined, Outcome, Selection
 from misscvae_lite.data.names import plain, suggest
@@ -98,6 +99,25 @@ class Study(Section):
         return self
 
     @model_validator(mode="after")
+    def _weight_has_its_own_column(self) -> Self:
+        if not (weight := self.data.weight):
+            return self
+        chosen = self.predictors
+        taken = [name for name in chosen.names if name not in chosen.baseline]
+        taken += [] if isinstance(self.data, Table) else RESERVED.split()
+        if spelling(weight, taken):
+            raise ValueError(
+                f"data.weight: the cohort has another column '{weight}'. Name the column of "
+                "sampling weights here, and give it a heading of its own."
+            )
+        if isinstance(self.data, Extract) and not self.weight_file:
+            raise ValueError(
+                f"data.weight: an extract has no weights. Put '{weight}' in a file with the "
+                "patids, and list it among that file's `columns` under `joined`."
+            )
+        return self
+
+    @model_validator(mode="after")
     def _conditions_can_be_found(self) -> Self:
         chosen, names = self.predictors, list(self.conditions)
         for place, (name, condition) in enumerate(self.conditions.items()):
@@ -132,6 +152,17 @@ class Study(Section):
     @property
     def file(self) -> Path:
         return self._file
+
+    @property
+    def weight(self) -> str | None:
+        """The column of sampling weights, spelled as the cohort has it."""
+        listed = [*(name for own in self.joined for name in own.wanted), *self.predictors.baseline]
+        return self.data.weight and (spelling(self.data.weight, listed) or self.data.weight)
+
+    @property
+    def weight_file(self) -> Joined | None:
+        """The joined file that gives the weights. Without one, the table of patients does."""
+        return next((own for own in self.joined if self.weight in own.wanted), None)
 
     @property
     def declared(self) -> Declared:

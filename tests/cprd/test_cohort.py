@@ -43,7 +43,7 @@ def test_the_meaning_follows_the_predictors(cases):
     assert meaning.eligible == {"age": [60, 80]}
 
 
-@pytest.mark.parametrize("release", ["0.1.0", "0.2.1", "0.3.0"])
+@pytest.mark.parametrize("release", ["0.1.0", "0.2.1", "0.3.0", "0.7.0"])
 def test_a_cohort_saved_by_an_earlier_release_loads_whole_and_can_be_replaced(
     cases, tmp_path, release
 ):
@@ -52,10 +52,9 @@ def test_a_cohort_saved_by_an_earlier_release_loads_whole_and_can_be_replaced(
     pd.testing.assert_frame_equal(old.table, cases.table, check_dtype=False)
     pd.testing.assert_frame_equal(old.flow, pd.read_csv(path.with_name("cohort_flow.csv")))
     assert old.cleaning["used"].tolist() == [4, 1]
-    assert (old.meaning.time_unit, old.meaning.units) == (
-        "days",
-        {"hba1c": "mmol/mol", "bmi": "kg/m2"},
-    )
+    assert old.meaning.time_unit == "days"
+    assert old.meaning.units.items() >= {"hba1c": "mmol/mol", "bmi": "kg/m2"}.items()
+    assert (old.weight, old.weights, old.later_days, old.carried) == (None, None, 0, [])
     cases.save(path)
     assert Cohort.load(path).meaning == cases.meaning
 

@@ -92,6 +92,7 @@ class Dated(Section):
     names: dict[str, Names] = {}
     dates: Annotated[Literal["day_first", "month_first", "days"] | None, Keyword] = None
     shifted_dates: bool = False
+    weight: str | None = None
 
     def locations(self) -> list[Path]:
         """Return every file or pattern named."""
@@ -147,7 +148,7 @@ class PatientTable(NamedTuple):
         patients: The columns of the database's `patients`.
         roles: Each role's heading.
         first_dates: The key and the dates of each column that holds a condition.
-        baseline: Further predictors.
+        baseline: Further predictors, and any sampling weights.
     """
 
     patients: pd.DataFrame
@@ -172,7 +173,13 @@ def _read_patient_table(
         roles = {role: find_column(name, scan.header, scan.name) for role, name in named.items()}
         _check_roles(request, data, roles)
         conditions = _conditions(scan, set(roles.values()), labels)
-        others = {name: find_column(name, scan.header, scan.name) for name in request.baseline}
+        if request.weight and plain(request.weight) not in headings:
+            raise ValueError(
+                f"{request.file}: data.weight: {scan.name} has no column '{request.weight}'. Name "
+                "one of its columns, or list it among the `columns` of a file under `joined`."
+            )
+        further = [*request.baseline, *filter(None, [request.weight])]
+        others = {name: find_column(name, scan.header, scan.name) for name in further}
         used = [*roles.values(), *conditions, *others.values()]
         _refuse_near_names(
             request, data, [h for h in scan.header if h not in used], {*roles, *given}

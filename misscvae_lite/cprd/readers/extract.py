@@ -55,6 +55,7 @@ class Extract(Section):
     lookups: Location | None = None
     linkage: Linkage = Linkage()
     parts: dict[str, Annotated[int, Field(ge=0)]] = {}
+    weight: str | None = None
 
     def locations(self) -> list[Path]:
         """Return every file, folder or pattern named."""

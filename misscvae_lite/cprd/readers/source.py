@@ -25,6 +25,7 @@ class Request:
         tests, categories: The names whose records carry a result, or a category.
         outcomes: The names that are outcomes or competing events.
         baseline: Further columns of a patient table.
+        weight: Its column of sampling weights.
         needs: What else the study relies on: any of region, practice, sex, start, birth, index
             (supplied by the files), death, calendar, end (the files alone end follow-up),
             position (of hospital diagnoses), relatives (their diagnoses) and only_relatives (with
@@ -38,6 +39,7 @@ class Request:
     categories: Collection[str] = ()
     outcomes: Collection[str] = ()
     baseline: Collection[str] = ()
+    weight: str | None = None
     needs: Collection[str] = ()
 
 
@@ -52,7 +54,7 @@ class Source:
         start, end: The first and last day that every linkage covers.
         first_dates: The names of which only each patient's first date is known.
         calendar: False where dates stand for numbers of days, or are shifted.
-        baseline: Further predictors, indexed by patid.
+        baseline: Further predictors, and any sampling weights, indexed by patid.
         synthetic: Whether the files are the made-up extract.
         notes: What a reader of the results should know.
     """

@@ -54,6 +54,8 @@ def read(study: "Study", data: Table) -> Patients:
     named = [data.duration, data.event]
     risks = read_percentages(data.path, said.risk_scales, named, data.missing, data.sheet)
     roles = data.model_copy(update={"categorical": [*data.categorical, *risks]})  # as text, first
+    if study.weight_file:
+        roles = roles.model_copy(update={"weight": None})
     patients = read_patients(
         data.path, roles, numbers, said.known_at_start, aside, study.dictionary
     )
