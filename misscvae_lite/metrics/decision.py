@@ -95,18 +95,18 @@ class _Treated:
 
     def influence(self, counted: np.ndarray) -> np.ndarray:
         """Return everyone's influence on the benefit, through who is treated and how they fare."""
-        influence = counted * (-self.benefit / self.total)
         rows, weight = self.people["row"], self.people["weight"]
         if not len(rows) or np.isnan(self.benefit):
-            return influence
+            return np.zeros(len(counted))
         if self.status.censoring.conditional:
             surplus = (self.people["case"] - self.observed) * weight * (self.size / weight.sum())
         else:
             pseudo = self.table.pseudo_values(self.status.horizon, self.cause)
             surplus = weighted(pseudo - self.observed, self.table.weight)
         gains = counted[rows] * self._gain(self.observed) + surplus / (1 - self.threshold)
-        influence[rows] += gains / self.total
-        return influence
+        influence = counted * -self.benefit
+        influence[rows] += gains
+        return influence / self.total
 
 
 def _treat(
