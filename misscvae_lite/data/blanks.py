@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 from misscvae_lite.data.profile import Profile
 from misscvae_lite.data.two_way import banded
+from misscvae_lite.data.weighted_summaries import banded_by_weight
+from misscvae_lite.data.weights import Weights
 
 ALWAYS = 0.995  # a predictor that this share of people have is expected in every record
 HARDLY_ANYONE = 0.02  # of the people who have one test of a panel lack another
@@ -40,7 +42,9 @@ class Blanks:
     named: frozenset[str] = frozenset()
 
     @classmethod
-    def learn(cls, X: pd.DataFrame, profile: Profile, threshold: int) -> "Blanks":
+    def learn(
+        cls, X: pd.DataFrame, profile: Profile, threshold: int, weights: Weights | None = None
+    ) -> "Blanks":
         """Learn from a pooled table. `threshold` is the size of a small group."""
         shares = {
             name: summary.recorded or 0
@@ -48,14 +52,23 @@ class Blanks:
             if summary.kind != "constant"  # in a column of 1 or blank, a blank is an answer
         }
         tests = np.array([name for name, share in shares.items() if share < ALWAYS], dtype=object)
-        recorded = X.iloc[:: 1 + len(X) // MAX_ROWS].notna()[tests].to_numpy(np.float32)
+        some = slice(None, None, 1 + len(X) // MAX_ROWS)
+        recorded = X.iloc[some].notna()[tests].to_numpy(np.float32)
         tested, people = recorded.sum(0, dtype=float), len(recorded)
+        is_shown = tested >= FEWEST_TESTED * threshold
         both = (recorded.T @ recorded).astype(float)
-        both = banded(both, np.broadcast_to(tested[:, None], both.shape), people, threshold)
+        by_people = both, np.broadcast_to(tested[:, None], both.shape), people
+        if weights is None:
+            both = banded(*by_people, threshold)
+        else:
+            weighed = recorded.T * (weights[some] / weights[some].mean())
+            tested = weighed.sum(1)
+            by_weight = weighed @ recorded, np.broadcast_to(tested[:, None], both.shape), people
+            both = banded_by_weight(by_people, by_weight, threshold)
         lacking = tested - both  # the people without the row's test, of those with the column's
         is_rare = lacking < np.maximum(threshold, HARDLY_ANYONE * tested)
         is_telling = TELLING * lacking <= np.outer(1 - tested / people, tested)
-        goes_with = is_rare & is_telling & (tested >= FEWEST_TESTED * threshold)
+        goes_with = is_rare & is_telling & is_shown
         np.fill_diagonal(goes_with, False)
         pairs = zip(tests, goes_with, strict=True)
         return cls(
@@ -63,15 +76,22 @@ class Blanks:
             companions={test: tests[others].tolist() for test, others in pairs if others.any()},
         )
 
-    def at_site(self, X: pd.DataFrame, tests: Collection[str], threshold: int) -> "Blanks":
+    def at_site(
+        self,
+        X: pd.DataFrame,
+        tests: Collection[str],
+        threshold: int,
+        weights: Weights | None = None,
+    ) -> "Blanks":
         """The rules for a model that learns from this pooled table of another site.
 
         A blank that is common there is no slip, so the model may learn what it means. It can for
         the `tests`, whose absence it reads.
         """
         odd = self.odd({name: X[name].isna().to_numpy() for name in X.columns})
-        enough = max(2 * threshold, COMMON * len(X))
-        usual = {name for name in tests if name in odd and odd[name].sum() >= enough}
+        each = 1 if weights is None else weights
+        shown = [name for name in tests if name in odd and odd[name].sum() >= 2 * threshold]
+        usual = {name for name in shown if (odd[name] * each).sum() >= COMMON * len(X)}
         return replace(
             self,
             always=[name for name in self.always if name not in usual],

@@ -16,6 +16,7 @@ from .factor import StagedFactors
 from .factor_em import learn_prompts, ridge
 from .history import Adaptation
 from .records import Records
+from .weighting import as_kept, count, mean, total, weighted
 
 ADAPTED = "The model has learned what a missing value means at this site."
 NOTHING_MISSING = "No predictor had missing values in training, so there is nothing to adapt."
@@ -52,9 +53,9 @@ def adapt(
     by_chance = (rows.m.shape[1] + 2) * old.value_vae.loadings.shape[1]  # what was refitted
     if _gain(old, new, rows) < by_chance:
         return factors, Adaptation(False, NO_NEED, n, misfit)
-    new.mask_weight *= _meaning_kept(rows.m, old.slopes(), new.slopes())
+    new.mask_weight *= _meaning_kept(rows, old.slopes(), new.slopes())
     # A site that tests less is not healthier for that alone.
-    new.usual_mask = rows.m.mean(0)
+    new.usual_mask = as_kept(mean(rows.m, rows.weight), rows.weight)
     return new.to(factors.usual_mask), Adaptation(True, ADAPTED, n, misfit)
 
 
@@ -64,23 +65,25 @@ def relearn(factors: StagedFactors, rows: Records, offsets: Tensor | None = None
     The new effect of the mask is a multiple of the old one, which can weaken or reverse it, plus a
     penalised change for each test. The values that `offsets` marks may also shift their level.
     """
-    factors, usual = copy.deepcopy(factors), rows.m.mean(0)
+    weight = rows.weight
+    factors, usual = copy.deepcopy(factors), mean(rows.m, weight)
     vae, m = factors.value_vae, rows.m - usual
     old_slopes, precision = factors.slopes(), constants.MULTIPLE_PRECISION
-    old_effect, on_mask = m @ old_slopes, ridge(m, constants.PULL)
+    old_effect, on_mask = m @ old_slopes, ridge(m, constants.PULL, weight)
     for sweep in range(constants.N_ADAPTING_SWEEPS):
         z, covariance, _ = factors.posterior(rows)
         if offsets is not None:
-            residual = (rows.observed * (rows.x - vae.decode(z))).sum(0)
-            vae.offset.add_(offsets * residual / (rows.observed.sum(0) + 1))
+            residual = total(rows.observed * (rows.x - vae.decode(z)), weight)
+            vae.offset.add_(offsets * residual / (total(rows.observed, weight) + 1))
         # The prior has the first chance to explain a change.
         if sweep >= constants.N_ADAPTING_SWEEPS // 3:
             learn_prompts(factors, rows, z, on_mask)
-        mean = z.mean(0)
-        kept = ((old_effect * z).sum() + precision) / (old_effect.square().sum() + precision)
+        centre, weighed = mean(z, weight), weighted(old_effect, weight)
+        kept = ((weighed * z).sum() + precision) / ((weighed * old_effect).sum() + precision)
         slopes = kept * old_slopes + on_mask @ (z - kept * old_effect)
-        variance = (z - mean - m @ slopes).square().mean(0) + covariance.mean(0).diag()
-        factors.set_prior(slopes, mean - usual @ slopes, variance)
+        scatter = mean((z - centre - m @ slopes).square(), weight)
+        variance = scatter + mean(covariance, weight).diag()
+        factors.set_prior(slopes, centre - usual @ slopes, variance)
     return factors
 
 
@@ -95,7 +98,7 @@ def find_misfit(factors: StagedFactors, columns: Columns, rows: Records) -> tupl
     is_test = torch.tensor([column.has_gaps for column in of_value])
     held = relearn(factors, rows, offsets=~is_test)
     freed = relearn(held, rows, offsets=torch.ones_like(is_test))
-    n_results = is_test * rows.observed.sum(0)
+    n_results = is_test * total(rows.observed, rows.weight)
     misfit = max(0, _gain(held, freed, rows) - int(is_test.sum())) / max(1, int(n_results.sum()))
     shift = n_results * (freed.value_vae.offset - held.value_vae.offset) ** 2
     largest = [j for j in shift.argsort(descending=True)[:3] if shift[j] > shift.max() / 4]
@@ -105,17 +108,18 @@ def find_misfit(factors: StagedFactors, columns: Columns, rows: Records) -> tupl
 def _gain(before: StagedFactors, after: StagedFactors, rows: Records) -> float:
     """The rise in the log-likelihood of the observed values."""
     old, new = (factors.posterior(rows).log_evidence() for factors in (before, after))
-    return float((new - old).sum())
+    return float(weighted(new - old, rows.weight).sum())
 
 
-def _meaning_kept(m: Tensor, old_slopes: Tensor, new_slopes: Tensor) -> Tensor:
+def _meaning_kept(rows: Records, old_slopes: Tensor, new_slopes: Tensor) -> Tensor:
     """How much of its old link with z_x each test keeps, from 1 (all) to -1 (reversed).
 
     Only outcomes could show what became of a test's direct effect, so it is taken to follow suit.
     A test that the site never does keeps none.
     """
-    ever_done, m = m.any(0), m - m.mean(0)
-    links = (m / m.std(0).clamp(min=0.01)).T @ m / len(m)
+    ever_done, m, weight = rows.m.any(0), rows.m - mean(rows.m, rows.weight), rows.weight
+    spread = m.std(0) if weight is None else mean(m.square(), weight).sqrt()
+    links = weighted(m / spread.clamp(min=0.01), weight).T @ m / count(len(m), weight)
     old, new = links @ old_slopes, links @ new_slopes
     penalty = constants.NEXT_TO_NOTHING
     kept = ((old * new).sum(1) + penalty) / (old.square().sum(1) + penalty)

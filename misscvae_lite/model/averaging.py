@@ -1,7 +1,7 @@
 """Rows as a model reads them: as they are or, where something is unknown, as several draws."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from misscvae_lite.data.checks.screening import Screened
+from misscvae_lite.data.weights import Weights
 
 from .encoding import Columns, Unencoded
 from .record_model import RecordModel
@@ -34,17 +35,6 @@ class Known(NamedTuple):
     records: Records
     unknown: Tensor
     record_model: RecordModel | None
-
-    @classmethod
-    def of(
-        cls,
-        screened: Screened,
-        columns: Columns,
-        record_model: RecordModel | None,
-        pooled: pd.DataFrame | None = None,
-    ) -> "Known":
-        """Encode the screened rows or, if it is given, the `pooled` table of the eligible ones."""
-        return Patients.of(screened, columns, record_model, pooled).known(slice(None))
 
     def take(self, rows: Tensor | slice) -> "Known":
         return Known(self.records.take(rows), self.unknown[rows], self.record_model)
@@ -100,6 +90,7 @@ class Patients:
         columns: Columns,
         record_model: RecordModel | None,
         pooled: pd.DataFrame | None = None,
+        weights: Weights | None = None,
     ) -> "Patients":
         """The screened rows or, if it is given, the `pooled` table of the eligible ones."""
         unknown = {}
@@ -110,6 +101,8 @@ class Patients:
                     rows = rows[screened.eligible] & pooled[column.name].isna().to_numpy()
                 unknown[j] = rows
         table = columns.read(screened.columns if pooled is None else pooled)
+        if weights is not None:
+            table = replace(table, weight=torch.tensor(weights).float())
         return cls(table, unknown, record_model)
 
     @property

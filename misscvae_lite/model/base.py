@@ -20,7 +20,6 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from misscvae_lite.data.blanks import Blanks
-from misscvae_lite.data.checks.agreement import agree
 from misscvae_lite.data.checks.before_fit import check_with_outcomes
 from misscvae_lite.data.checks.screening import Screened, screen
 from misscvae_lite.data.derivation import Derivation
@@ -30,26 +29,25 @@ from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
 from misscvae_lite.data.pooled_table import pool_outcome, pool_table
 from misscvae_lite.data.profile import Profile
-from misscvae_lite.data.small_groups import pool_events, what_was_pooled
-from misscvae_lite.data.weights import read_weights
-from misscvae_lite.refusals import Refusal
+from misscvae_lite.data.small_groups import what_was_pooled
+from misscvae_lite.data.weights import Weights, read_weights
 
-from . import saving, updating
+from . import intake, saving
 from .averaging import Known, Patients, mean_of_draws
 from .constants import STRETCH_AT
 from .encoding import Columns, Unencoded
 from .explaining import explain
 from .hazards import Hazards
 from .history import Action, Change
+from .intake import People
 from .intervals import interval
+from .local_outcomes import updated
 from .recalibration import recalibrate
 from .record_fit import fit_record_model
 from .record_model import RecordModel
 from .records import Folds, Records, Source
-from .swapped_codes import swapped_codes
-from .targets import as_outcomes, check_times, undo_rounding
+from .targets import as_outcomes, check_times
 from .training import one_thread
-from .weighting import effective_weights
 
 INSTANT = 1e-6  # of the longest follow-up: the step over which a curve's slope is its density
 
@@ -69,6 +67,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
     recalibration_: list[float] | None = None
     changes_: tuple[Change, ...] = ()
     trusted_: frozenset[str] = frozenset()
+    n_copies_: int = 0
     blanks_: Blanks | None = None
     record_model_: RecordModel | None = None
     _counted_as: Mapping[int, int] = {}  # the competing events that a fit pooled; it is not saved
@@ -92,16 +91,20 @@ class SurvivalEstimator(BaseEstimator, ABC):
         """Fit to predictors `X`, with NaN for missing values, and outcomes `y`.
 
         It stops on ids, leaks of the outcome and undeclared codes for missing values. A group of
-        under five people is counted with others, as `pooled_` then lists. That list is not saved.
+        under five people is counted with others, as `pooled_` then lists. Copies of a row, as
+        in a bootstrap sample, become one row of more weight, and `n_copies_` says how many went.
+        Neither of those is saved.
 
         Args:
             X: Any mix of number, text and categorical columns, on any scale.
             y: A DataFrame with `duration` and `event` (0 censored, 1..K a cause), or
                 scikit-survival's structured array.
-            validation: An optional pair (X, y). These rows choose when a network stops and how
-                large a penalty is, and the model learns nothing else from them. Without them, it
-                holds out fifths of `X` in turn.
+            validation: An optional (X, y) or (X, y, weights). These rows choose when a network
+                stops and how large a penalty is, and the model learns nothing else from them.
+                Without them, it holds out fifths of `X` in turn.
             meaning: What is known of the columns, such as the time unit. The model remembers it.
+            sample_weight: How many people of the population each row stands for, as in a survey.
+                Only their ratios matter. A column that `meaning.weight` names does the same.
         """
         people, folds, seed = self._check_and_read(X, y, validation, meaning, sample_weight)
         records = people.take(slice(None))
@@ -118,7 +121,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         meaning: Meaning | None,
         sample_weight: ArrayLike | None,
     ) -> tuple[Unencoded, Folds, int]:
-        """The first step of every fit: check the data, pool small groups, and learn the encoding.
+        """The first step of every fit: check, merge copies, pool small groups, learn the encoding.
 
         It returns the rows, with any validation rows last, their folds, and the seed.
         """
@@ -126,35 +129,65 @@ class SurvivalEstimator(BaseEstimator, ABC):
             self.__dict__.pop(learned, None)  # a refit that fails must not leave half a model
         table = as_table(X)
         meaning = (meaning or Meaning()).matched(list(table.columns))
-        duration, event = as_outcomes(y, X, meaning)
-        weights = read_weights(sample_weight, len(table))
-        if weights is not None and not self._takes_weights:
-            raise ValueError(
-                f"{type(self).__name__} cannot take sampling weights. MissCVAE, PaperMissCVAE, "
-                "JointMissCVAE, Cox and SplineCox can."
-            )
-        checked = check_with_outcomes(table, duration, event, meaning)
-        threshold, given = meaning.threshold, pd.DataFrame({meaning.event: event})
-        table = pool_table(checked, threshold, meaning)
-        event, meaning = pool_outcome(event, threshold, meaning)
-        causes = what_was_pooled(given, pd.DataFrame({meaning.event: event}))
-        self.pooled_ = pd.concat([what_was_pooled(checked, table), causes], ignore_index=True)
-        self._counted_as = dict(zip(causes["value"], causes["counted_as"], strict=True))
-        self.meaning_ = replace(meaning.of(list(table.columns)), small_cell_threshold=threshold)
-        self.max_time_, self.n_causes_ = last_time(duration, threshold), int(event.max())
-        seed, self.profile_ = _seed(self.random_state), Profile.of(table, threshold)
-        self.columns_ = Columns.learn(table, self.profile_, self.unskew)
-        self.blanks_ = Blanks.learn(table, self.profile_, threshold) if self._averages else None
-        people = self._with_outcomes(self.columns_.read(table), duration, event, weights)
+        intake.require_named_weights(X, sample_weight, meaning)
+        if sample_weight is not None and not meaning.weight:
+            meaning = replace(meaning, weight=intake.UNNAMED)
+        weights = intake.given_weights(X, sample_weight, meaning)
+        self._check_weights(weights)
+        duration, event = as_outcomes(y, X, meaning, has_weights=bool(meaning.weight))
+        as_given = sample_weight if weights is None else weights
+        checked = check_with_outcomes(table, duration, event, meaning, as_given)
+        _, given = People(checked, duration, event, weights, intake.ids_of(X, meaning)).distinct()
+        intake.refuse_too_few(given)
+        self.n_copies_ = len(table) - len(given)
+
+        pooled = self._pool(given, replace(meaning, weight=None) if weights is None else meaning)
+        self._learn_encoding(pooled)
+        seed, people = _seed(self.random_state), pooled.read_by(self.columns_, self.max_time_)
         folds = Folds.stratified(people.event, seed)
         if validation is not None:
-            more = self._screen(validation[0], checks=False).columns
-            outcomes = self._within_follow_up(validation[1], validation[0])
-            theirs = read_weights(validation[2], len(validation[0])) if validation[2:] else None
-            held_out = self._with_outcomes(self.columns_.read(more), *outcomes, theirs)
-            people = people.followed_by(held_out)
-            folds = Folds(len(table), [torch.arange(len(table), people.n_rows)])
+            others = self._validation_rows(validation, meaning, is_weighted=weights is not None)
+            others = others.apart_from(replace(given, event=pooled.event), self.columns_)
+            people = people.followed_by(others.read_by(self.columns_, self.max_time_))
+            folds = Folds(len(given), [torch.arange(len(given), people.n_rows)])
+        if people.weight is not None and not self._takes_weights:  # so they came from copies
+            shares = np.ones(len(given)) if given.weights is None else given.weights
+            people, folds = intake.as_repeats(people, folds, shares * len(table) / len(given))
         return people, folds, seed
+
+    def _check_weights(self, weights: Weights | None) -> None:
+        if weights is not None and not self._takes_weights:
+            raise ValueError(
+                f"{self!r} cannot take sampling weights. MissCVAE, PaperMissCVAE, JointMissCVAE, "
+                "Cox and SplineCox can."
+            )
+        intake.refuse_dominant(weights)
+
+    def _pool(self, given: People, meaning: Meaning) -> People:
+        """Count small groups with others, and remember what is then known of the table."""
+        threshold, name = meaning.threshold, meaning.event
+        table = pool_table(given.table, threshold, meaning)
+        event, meaning = pool_outcome(given.event, threshold, meaning)
+        causes = what_was_pooled(pd.DataFrame({name: given.event}), pd.DataFrame({name: event}))
+        self.pooled_ = pd.concat([what_was_pooled(given.table, table), causes], ignore_index=True)
+        self._counted_as = dict(zip(causes["value"], causes["counted_as"], strict=True))
+        self.meaning_ = replace(meaning.of(list(table.columns)), small_cell_threshold=threshold)
+        self.max_time_, self.n_causes_ = last_time(given.duration, threshold), int(event.max())
+        return replace(given, table=table, event=event)
+
+    def _learn_encoding(self, people: People) -> None:
+        table, weights, threshold = people.table, people.weights, self.meaning_.threshold
+        self.profile_ = profile = Profile.of(table, threshold, weights)
+        self.columns_ = Columns.learn(table, profile, self.unskew, weights)
+        self.blanks_ = Blanks.learn(table, profile, threshold, weights) if self._averages else None
+
+    def _validation_rows(self, validation: Any, meaning: Meaning, is_weighted: bool) -> People:
+        X, y, sample_weight = intake.split_validation(validation, meaning, is_weighted)
+        weights = intake.given_weights(X, sample_weight, meaning)
+        self._check_weights(weights)
+        table = pd.DataFrame(self._screen(X, checks=False).columns, copy=False)
+        outcomes = self._within_follow_up(y, X, intake.are_given(X, sample_weight, meaning))
+        return People(table, *outcomes, weights, intake.ids_of(X, meaning))
 
     @contextmanager
     def _fitting(self, learning: Source) -> Iterator[None]:
@@ -256,19 +289,25 @@ class SurvivalEstimator(BaseEstimator, ABC):
         return table
 
     @torch.no_grad()
-    def score(self, X: pd.DataFrame, y: Any) -> float:
+    def score(self, X: pd.DataFrame, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The mean right-censored log-likelihood of the rows with a prediction. Higher is better.
 
         Densities are per unit of `duration`, and follow-up beyond `max_time_` is censored there.
+        The mean is weighted by `sample_weight`, or by the model's column of weights if `X` has it.
         """
         check_is_fitted(self)
-        screened, (duration, event) = self._screen(X), self._within_follow_up(y, X)
+        screened, weights = self._screen(X), intake.given_weights(X, sample_weight, self.meaning_)
+        has_weights = intake.are_given(X, sample_weight, self.meaning_)
+        duration, event = self._within_follow_up(y, X, has_weights)
         t, chances = self._scaled(duration), np.empty(len(event))
         with one_thread():
             for rows, records, n_draws in self._patients(screened).batches(64):
                 chances[rows] = self._chance(records, n_draws, t[rows], torch.tensor(event[rows]))
         log_chances = np.log(chances.clip(min=1e-12)) - (event > 0) * math.log(self.max_time_)
-        return float(np.nanmean(log_chances[screened.eligible]))
+        if weights is None:
+            return float(np.nanmean(log_chances[screened.eligible]))
+        scored = screened.eligible & ~np.isnan(log_chances)
+        return float(log_chances[scored] @ weights[scored] / weights[scored].sum())
 
     def _chance(self, records: Records, n_draws: int, t: Tensor, event: Tensor) -> Tensor:
         """The density of each row's event at its own time or, if censored, its survival to then."""
@@ -325,10 +364,13 @@ class SurvivalEstimator(BaseEstimator, ABC):
             "unknown. Fit one of those."
         )
 
-    def testing_habits(self, X: pd.DataFrame) -> pd.DataFrame:
+    def testing_habits(
+        self, X: pd.DataFrame, sample_weight: ArrayLike | None = None
+    ) -> pd.DataFrame:
         """The predictors whose share recorded `here` clearly differs from that in `training`."""
         check_is_fitted(self)
-        habits = self.profile_.testing_habits(self._screen(X, checks=False).columns)
+        weights = intake.given_weights(X, sample_weight, self.meaning_)
+        habits = self.profile_.testing_habits(self._screen(X, checks=False).columns, weights)
         named = self.blanks_.named if self.blanks_ else ()
         return habits[
             ~habits.index.isin(Derivation(self.meaning_, self.profile_).with_readers(named))
@@ -336,7 +378,12 @@ class SurvivalEstimator(BaseEstimator, ABC):
 
     @torch.no_grad()
     def update(
-        self, X: pd.DataFrame, y: Any, meaning: Meaning | None = None, same_outcome: bool = False
+        self,
+        X: pd.DataFrame,
+        y: Any,
+        meaning: Meaning | None = None,
+        same_outcome: bool = False,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """A new model, moved from this one as far as a site's own outcomes support.
 
@@ -348,48 +395,22 @@ class SurvivalEstimator(BaseEstimator, ABC):
             meaning: What is known of these people's table, such as its time unit and causes.
             same_outcome: Vouch that the outcome is the model's, whatever it is called, that its
                 codes are right, and that a competing event which `y` lacks did not happen.
+            sample_weight: These people's sampling weights, as in `fit`.
         """
         check_is_fitted(self)
-        model, screened, theirs = copy.deepcopy(self), self._screen(X), meaning or Meaning()
-        self._hazards()  # which stops on a kind of model that has no such tables
-        duration, event = as_outcomes(y, X, meaning or self.meaning_)
-        table = as_table(X)
-        agreed = agree(self.meaning_, self.n_causes_, theirs, event, table.columns, same_outcome)
-        if agreed.n_causes < self.n_causes_:
-            raise Refusal(
-                lambda say: (
-                    f"The competing events in column {theirs.event!r} are not the model's, so it "
-                    "cannot be updated. Code each as in training or, if those that are absent did "
-                    f"not happen, {say.same_outcome}."
-                )
-            )
-        given = pd.DataFrame({"duration": duration, "event": event}, table.index)
-        for note in agreed.notes if meaning else []:
-            warnings.warn(note, stacklevel=3)
-        event = event * (event <= self.n_causes_)  # a model of one cause had the others censored
-        outcomes = self._cut_at_the_end(duration * agreed.per_unit, event)
-        duration, event = (part[screened.eligible] for part in outcomes)
-        people, event = self._pooled(screened), pool_events(event, self.meaning_.threshold)
-        if not screened.eligible.any():
-            raise ValueError("None of these people is one whom the model is for.")
-        t = torch.tensor(undo_rounding(duration, event) / self.max_time_).float()
-        with one_thread():
-            screened = model._follow_site(X, screened, people)
-            updating.update(model, screened, people, t, torch.tensor(event))
-        if not (meaning or same_outcome) and (pair := swapped_codes(self, table, given)):
-            raise ValueError(
-                f"The events fit the model clearly better if the codes {pair[0]} and {pair[1]} "
-                "change places. Recode y, with 0 for censoring and 1 for the outcome or, if it is "
-                "right, pass same_outcome=True."
-            )
-        model.recalibration_ = None
-        model._note("updated", people)
-        return model
+        return updated(self, X, y, meaning, same_outcome, sample_weight)
 
-    def recalibrated(self, intercept: float, slope: float, X: pd.DataFrame | None = None) -> Self:
+    def recalibrated(
+        self,
+        intercept: float,
+        slope: float,
+        X: pd.DataFrame | None = None,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
         """A copy whose risk of the outcome has the logit `intercept + slope * logit(risk)`.
 
-        Give the people on whom the line was fitted as `X`, so that a validation can know them.
+        Give the people on whom the line was fitted as `X`, with any sampling weights, so that a
+        validation can know them.
         """
         check_is_fitted(self)
         if not (math.isfinite(intercept) and 0 < slope < math.inf):
@@ -399,12 +420,17 @@ class SurvivalEstimator(BaseEstimator, ABC):
             )
         model, earlier = copy.copy(self), self.recalibration_ or [0.0, 1.0]
         model.recalibration_ = [float(intercept + slope * earlier[0]), float(slope * earlier[1])]
-        people = None if X is None else self._pooled(self._screen(X, checks=False))
-        model._note("recalibrated", people)
+        people = weights = None
+        if X is not None:
+            screened = self._screen(X, checks=False)
+            people, weights = self._pooled(screened), self._site_weights(X, screened, sample_weight)
+        model._note("recalibrated", people, weights)
         return model
 
-    def _note(self, action: Action, people: pd.DataFrame | None) -> None:
-        profile = None if people is None else Profile.of(people, self.meaning_.threshold)
+    def _note(
+        self, action: Action, people: pd.DataFrame | None, weights: Weights | None = None
+    ) -> None:
+        profile = None if people is None else Profile.of(people, self.meaning_.threshold, weights)
         self.changes_ = (*self.changes_, Change(action, profile))
 
     def save(self, folder: str | os.PathLike[str]) -> None:
@@ -443,9 +469,11 @@ class SurvivalEstimator(BaseEstimator, ABC):
     def n_features_in_(self) -> int:
         return len(self.columns_.columns)
 
-    def _within_follow_up(self, y: Any, X: Any) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+    def _within_follow_up(
+        self, y: Any, X: Any, has_weights: bool
+    ) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
         """Other people's outcomes, censored where training's follow-up ends."""
-        duration, event = as_outcomes(y, X, self.meaning_)
+        duration, event = as_outcomes(y, X, self.meaning_, has_weights)
         for rare, code in self._counted_as.items():
             event = np.where(event == rare, code, event)
         if event.max(initial=0) > self.n_causes_:
@@ -455,12 +483,15 @@ class SurvivalEstimator(BaseEstimator, ABC):
     def _cut_at_the_end(self, duration: NDArray, event: NDArray) -> tuple[NDArray, NDArray]:
         return duration.clip(max=self.max_time_), event * (duration <= self.max_time_)
 
-    def _with_outcomes(
-        self, people: Unencoded, duration: NDArray, event: NDArray, weights: NDArray | None
-    ) -> Unencoded:
-        t = torch.tensor(undo_rounding(duration, event) / self.max_time_).float()
-        weight = None if weights is None else effective_weights(weights, t, torch.tensor(event))
-        return replace(people, t=t, event=torch.tensor(event), weight=weight)
+    def _site_weights(
+        self, X: pd.DataFrame, screened: Screened, sample_weight: ArrayLike | None
+    ) -> Weights | None:
+        """The weights of the rows that `_pooled` keeps."""
+        weights = intake.given_weights(X, sample_weight, self.meaning_)
+        if weights is not None:
+            weights = read_weights(weights[screened.eligible], int(screened.eligible.sum()))
+        intake.refuse_dominant(weights)
+        return weights
 
     def _screen(self, X: Any, checks: bool = True) -> Screened:
         table = as_table(X)
@@ -471,13 +502,17 @@ class SurvivalEstimator(BaseEstimator, ABC):
             )
         return screen(table, self.profile_, self.meaning_, self.trusted_, checks, self.blanks_)
 
-    def _known(self, screened: Screened, pooled: pd.DataFrame | None = None) -> Known:
+    def _known(
+        self, screened: Screened, pooled: pd.DataFrame | None = None, weights: Weights | None = None
+    ) -> Known:
         """The screened rows, encoded. Given what `_pooled` made of them, those rows instead."""
-        return Known.of(screened, self.columns_, self.record_model_, pooled)
+        return self._patients(screened, pooled, weights).known(slice(None))
 
-    def _patients(self, screened: Screened, pooled: pd.DataFrame | None = None) -> Patients:
+    def _patients(
+        self, screened: Screened, pooled: pd.DataFrame | None = None, weights: Weights | None = None
+    ) -> Patients:
         """The same rows as `_known`, to be encoded a part at a time."""
-        return Patients.of(screened, self.columns_, self.record_model_, pooled)
+        return Patients.of(screened, self.columns_, self.record_model_, pooled, weights)
 
     def _cause_index(self, cause: int) -> int:
         check_is_fitted(self)
@@ -512,14 +547,16 @@ class SurvivalEstimator(BaseEstimator, ABC):
             warnings.warn(f"{note} ({rows:,} of {len(screened.eligible):,} rows)", stacklevel=4)
         return screened
 
-    def _follow_site(self, X: pd.DataFrame, screened: Screened, people: pd.DataFrame) -> Screened:
+    def _follow_site(
+        self, X: pd.DataFrame, screened: Screened, people: pd.DataFrame, weights: Weights | None
+    ) -> Screened:
         """Stop taking as odd the blanks that are common in these `people`.
 
         Return `X` as it is then screened, given how it was `screened` before.
         """
         if before := self.blanks_:
             tests = [column.name for column in self.columns_.columns if column.has_gaps]
-            self.blanks_ = before.at_site(people, tests, self.meaning_.threshold)
+            self.blanks_ = before.at_site(people, tests, self.meaning_.threshold, weights)
         return screened if self.blanks_ == before else self._screen(X)
 
     def _pooled(self, screened: Screened) -> pd.DataFrame:

@@ -24,6 +24,7 @@ from .poisson import Chunk
 from .records import Folds, HeadRows, chunks, random_rows
 from .regression import Regressions
 from .training import Trainer, initialise
+from .weighting import total
 
 
 class Blend(KnotHead):
@@ -54,6 +55,8 @@ def fit_blend(
     """Fit a `Blend` in place, given the regressions and the rows as those have centred them."""
     assert isinstance(blend, Blend)
     rows = rows._replace(held_out=_held_out_by_member(len(rows.z), folds))
+    if rows.weight is not None:
+        rows = rows._replace(weight=rows.weight / regressions.design_effect)
     learning = rows.take(folds.learning)
     committee = initialise(partial(Committee, blend.n_inputs, blend.n_causes), trainer.seed)
 
@@ -107,12 +110,12 @@ def _stacking_weight(
         optimism *= len(validation) / n_rows
     slope, curvature = optimism + USUAL_SHARE / SHARE_SD**2, 1 / SHARE_SD**2
     for part in validation.split(2048):
-        z, held_out, t, event, _ = rows.take(part)
-        members, weights = committee.each(z), held_out / held_out.sum(1, keepdim=True)
-        out_of_fold, all_members = torch.einsum("mrci,rm->cri", members, weights), members.mean(0)
+        z, held_out, t, event, weight = rows.take(part)
+        members, votes = committee.each(z), held_out / held_out.sum(1, keepdim=True)
+        out_of_fold, all_members = torch.einsum("mrci,rm->cri", members, votes), members.mean(0)
         for cause, regression in enumerate(regressions.by_cause):
             log_hazard, died = regression(z), event == cause + 1
-            _, expected, events = Chunk.of(z, t, died, regressions.knots, log_hazard.exp())
+            _, expected, events = Chunk.of(z, t, died, regressions.knots, log_hazard.exp(), weight)
             slope += float(((events - expected) * (out_of_fold[cause] - log_hazard)).sum())
             curvature += float((expected * (all_members[:, cause] - log_hazard) ** 2).sum())
     return slope / curvature
@@ -124,7 +127,7 @@ def _set_ceiling_and_level(hazards: Hazards, rows: HeadRows) -> None:
     Several extreme results add up to a hazard far above any that the cohort could show. So each
     patient's hazard is capped at about the highest in training, as one winsorises an outlier.
     """
-    z, _, t, event, _ = rows
+    z, _, t, event, weight = rows
     risk_score, expected = torch.empty(2, len(z), len(hazards.baseline))  # (rows, causes)
     for part in chunks(len(z), 2048):
         relative = hazards.relative(hazards.terms(z[part]))
@@ -136,6 +139,6 @@ def _set_ceiling_and_level(hazards: Hazards, rows: HeadRows) -> None:
     nearly_highest = risk_score.topk(rank, dim=0).values[-1]
     hazards.ceiling = (10 * nearly_highest).ceil() / 10  # rounded, so that it is no patient's own
 
-    n_expected = (expected / (risk_score - hazards.ceiling).relu().exp()).sum(0)
-    n_observed = event.bincount(minlength=len(hazards.baseline) + 1)[1:]
+    n_expected = total(expected / (risk_score - hazards.ceiling).relu().exp(), weight)
+    n_observed = event.bincount(weight, minlength=len(hazards.baseline) + 1)[1:]
     hazards.baseline += ((n_observed + 0.01) / (n_expected + 0.01)).log()[:, None]

@@ -32,6 +32,7 @@ class Committee(KnotHead):
         self.baseline = self.crude_log_rates(t, event)
 
     def reweight(self, t: Tensor, event: Tensor, weight: Tensor) -> None:
+        self.knots = event_knots(t, event, weight)
         self.baseline = self.crude_log_rates(t, event, weight)
 
     def scale_inputs(self, importance: Tensor) -> None:

@@ -193,27 +193,30 @@ class MissCVAE(LatentModel):
     def _embed(self, batch: Records) -> tuple[Tensor, Tensor]:
         return self.factors_.embed(batch)
 
-    def adapt(self, X: pd.DataFrame) -> Self:
+    def adapt(self, X: pd.DataFrame, sample_weight: ArrayLike | None = None) -> Self:
         """A copy that has learned what a missing value means at the site of the records `X`.
 
         It needs no outcomes. The copy's `adaptation_` says whether it changed, and why: it does
         not where testing habits are as in training, or where adapting would be unsafe. It cannot
-        correct a change in baseline risk, which needs outcomes and `update`.
+        correct a change in baseline risk, which needs outcomes and `update`. `sample_weight` gives
+        the records' sampling weights, as in `fit`.
         """
         check_is_fitted(self)
         screened, model = self._screen(X), copy.copy(self)
-        people = self._pooled(screened)
-        patients = model._patients(model._follow_site(X, screened, people), people)
+        people, weights = self._pooled(screened), self._site_weights(X, screened, sample_weight)
+        patients = model._patients(
+            model._follow_site(X, screened, people, weights), people, weights
+        )
         with one_thread():
-            rows = sampled_rows(patients)
+            rows, weight = sampled_rows(patients)
             known = patients.known(rows)
             # Only the mask is completed, since a drawn result is no evidence.
-            sample = known.records._replace(m=known.completed(rows.numpy()).m)
+            sample = known.records._replace(m=known.completed(rows.numpy()).m, weight=weight)
             model.factors_, model.adaptation_ = adapting.adapt(
                 self.factors_, self.columns_, sample, patients.n_rows, patients.share_unknown
             )
             if model.adaptation_.adapted:
-                model._note("adapted", people)
+                model._note("adapted", people, weights)
                 if model.reads_unknowns:  # an unknown test is now drawn by this site's habits
                     model._learn_record_model(patients)
             else:

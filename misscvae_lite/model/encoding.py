@@ -13,9 +13,10 @@ from torch import Tensor
 
 from misscvae_lite.data.checks.identifiers import MAX_LEVELS
 from misscvae_lite.data.extremes import median_of_sorted
-from misscvae_lite.data.kinds import Kind, as_numbers, recorded_values
+from misscvae_lite.data.kinds import FEWEST, Kind, as_numbers, recorded_values
 from misscvae_lite.data.labels import Cells, Values, as_categorical, label_key, match_labels, tidied
-from misscvae_lite.data.profile import Profile, Summary
+from misscvae_lite.data.profile import Profile, Summary, mean_and_sd, ordered_weights
+from misscvae_lite.data.weights import Weights, quantiles
 
 from .constants import MAX_DEVIATIONS, MIN_FLAG_SPREAD
 from .records import Records, chunks, weights_of
@@ -46,22 +47,27 @@ class Column:
     ends: list[float] = field(default_factory=list)
 
     @classmethod
-    def learn(cls, column: pd.Series, summary: Summary, unskew: bool) -> "Column":
+    def learn(
+        cls, column: pd.Series, summary: Summary, unskew: bool, weights: Weights | None = None
+    ) -> "Column":
         """Learn from a column whose small groups have been pooled."""
         name, kind, has_gaps = str(column.name), summary.kind, 0 < (summary.recorded or 0) < 1
         if kind == "number":
             numbers = np.sort(recorded_values(column).astype(float))  # which speeds each step below
             has_steps = len(summary.scale) > 2 and not any(step % 1 for step in summary.scale)
             steps = summary.scale if has_steps else []
-            transform = learn_transform(numbers) if unskew else []
-            usual = _without_extremes(transformed(numbers, transform))
-            standard = [float(usual.mean())], [float(usual.std())]
-            return cls(name, kind, has_gaps, *standard, [], transform, steps, summary.ends)
+            own = None if weights is None else ordered_weights(column, weights, FEWEST)
+            transform = learn_transform(_as_population(numbers, own)) if unskew else []
+            mean, sd = mean_and_sd(_without_extremes(transformed(numbers, transform)), own)
+            if own is not None:  # an exact mean of a count would give a sum of weights
+                sd = float(f"{sd:.2g}")
+                mean = sd * round(mean / sd, 2)
+            return cls(name, kind, has_gaps, [mean], [sd], [], transform, steps, summary.ends)
         if kind == "flag":
             low, high = summary.ends
-            share = (recorded_values(column) == high).mean()
-            standard = [float(low + (high - low) * share)], [float((high - low) * _spread(share))]
             levels = list(tidied(np.array(summary.ends)))
+            share = summary.shares[levels[1]]
+            standard = [float(low + (high - low) * share)], [float((high - low) * _spread(share))]
             return cls(name, kind, has_gaps, *standard, levels, ends=summary.ends)
         # The summary has no share for rare levels, so their people are encoded as average.
         common = pd.Series(summary.shares, dtype=float).sort_values(ascending=False, kind="stable")
@@ -120,14 +126,17 @@ class Columns:
     columns: list[Column]
 
     @classmethod
-    def learn(cls, X: pd.DataFrame, profile: Profile, unskew: bool) -> "Columns":
+    def learn(
+        cls, X: pd.DataFrame, profile: Profile, unskew: bool, weights: Weights | None = None
+    ) -> "Columns":
         """With `unskew`, skewed numbers are brought close to normal before they are scaled."""
         if X.shape[1] == 0:
             raise ValueError(
                 f"There are no predictors: 0 feature(s) (shape={X.shape}) while a minimum of 1 is "
                 "required. Give X at least one column."
             )
-        return cls([Column.learn(X[n], of, unskew) for n, of in profile.predictors.items()])
+        summaries = profile.predictors.items()
+        return cls([Column.learn(X[name], own, unskew, weights) for name, own in summaries])
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -238,6 +247,13 @@ class Unencoded:
 def _spread(share: Any) -> Any:
     """The standard deviation of a yes or no. Dividing by it lets a rare flag matter."""
     return np.sqrt(share * (1 - share)).clip(min=MIN_FLAG_SPREAD)
+
+
+def _as_population(ordered: NDArray[np.float64], weights: Weights | None) -> NDArray[np.float64]:
+    """As many sorted values again, at even steps through the weighted distribution."""
+    if weights is None:
+        return ordered
+    return quantiles(ordered, (np.arange(len(ordered)) + 0.5) / len(ordered), weights)
 
 
 def _without_extremes(values: NDArray[np.float64]) -> NDArray[np.float64]:

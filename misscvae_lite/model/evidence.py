@@ -44,6 +44,11 @@ class Prior:
     def variances(self) -> Tensor:
         return self.of_group[self.groups] * self.relevance[self.relevance_index]
 
+    def precisions(self, n_weights: int) -> Tensor:
+        """Those of the prior's own weights, and then of the baseline's."""
+        baseline = torch.full([n_weights - len(self.groups)], 1 / BASELINE_VARIANCE).double()
+        return torch.cat([1 / self.variances(), baseline])
+
     def update(self, weights: Tensor, posterior_variances: Tensor) -> None:
         """A variance is the sum of squared weights over the number that the data determine."""
         determined = 1 - posterior_variances / self.variances()
@@ -92,11 +97,10 @@ def maximise(
     derivatives. These take the longest, so they are kept while the steps are small.
     """
     n = len(prior.groups)
-    precision = torch.full_like(start, 1 / BASELINE_VARIANCE)
     weights, (value, gradient, curvature) = start, likelihood(start, True)
     for _ in range(MAX_STEPS):
         for _ in range(n_updates):  # these are cheap, since they do not read the rows
-            precision[:n] = 1 / prior.variances()
+            precision = prior.precisions(len(start))
             cholesky_factor = torch.linalg.cholesky(curvature + precision.diag())
             covariance = torch.cholesky_inverse(cholesky_factor)
             slope = gradient - precision * weights

@@ -9,7 +9,8 @@ from torch import Tensor
 from .averaging import Known, Patients
 from .hazards import Hazards
 from .knots import N_INTERVALS
-from .records import chunks
+from .records import chunks, weights_of
+from .weighting import count, total
 
 if TYPE_CHECKING:
     from .base import SurvivalEstimator
@@ -43,8 +44,8 @@ class Site(NamedTuple):
         z = torch.empty(n_rows, n_inputs, dtype=torch.float16)
         score = torch.empty(n_rows, model.n_causes_)
         hazard = torch.empty(n_rows, model.n_causes_, N_INTERVALS)
-        doubt, total, squares = torch.zeros(3, n_inputs).double()
-        was_changed, n_unsure = _differs(own, eligible, pooled), 0
+        doubt, sums, squares = torch.zeros(3, n_inputs).double()
+        was_changed, n_unsure = _differs(own, eligible, pooled), 0.0
         for part in chunks(n_rows, ROWS_AT_ONCE):
             known = own.known(eligible[part])
             people = as_expected(model, known)
@@ -52,14 +53,16 @@ class Site(NamedTuple):
                 theirs = as_expected(model, pooled.known(part.start + changed))
                 people.z[changed], people.doubt[changed] = theirs.z, theirs.doubt
             z[part], score[part], hazard[part] = people.z, people.score, people.hazard
-            doubt += people.doubt.sum(0)
-            total += people.z.sum(0)
-            squares += people.z.square().sum(0)
-            n_unsure += int(known.unknown.numpy().any(1).sum())
+            weight = weights_of(pooled.weight, part)
+            doubt += total(people.doubt, weight)
+            sums += total(people.z, weight)
+            squares += total(people.z.square(), weight)
+            n_unsure += float(total(torch.from_numpy(known.unknown.numpy().any(1)), weight))
+        everyone = count(n_rows, pooled.weight)
         # They cannot tell the effect of an input that is mostly drawn, so it stays as it is.
-        is_mostly_drawn = doubt > (squares - total**2 / n_rows).clamp(min=0)
+        is_mostly_drawn = doubt > (squares - sums**2 / everyone).clamp(min=0)
         z[:, is_mostly_drawn] = 0
-        return cls(z, score, hazard, n_unsure / n_rows)
+        return cls(z, score, hazard, n_unsure / everyone)
 
 
 def _differs(own: Patients, eligible: Tensor, pooled: Patients) -> Tensor:

@@ -18,8 +18,11 @@ N_INTERVALS = 24
 CLEAR_JUMP, JUMP_PER_EVENT = 7.0, 0.03
 
 
-def event_knots(t: Tensor, event: Tensor) -> Tensor:
-    """Knots at quantiles of the event times. With few events, some intervals get no width."""
+def event_knots(t: Tensor, event: Tensor, weight: Tensor | None = None) -> Tensor:
+    """Knots at quantiles of the event times. With few events, some intervals get no width.
+
+    The quantiles count people, so that no interval has only a few. A `weight` shows the jumps.
+    """
     event_times = torch.from_numpy(np.sort(t[event > 0].numpy()))
     n_used = min(N_INTERVALS, max(3, 1 + len(event_times) // 15))
     level = (torch.arange(1, N_INTERVALS) * n_used // N_INTERVALS) / n_used
@@ -32,26 +35,32 @@ def event_knots(t: Tensor, event: Tensor) -> Tensor:
     if midpoints[-1] < 0.9:  # a long stretch without events gets an interval of its own
         knots[-1] = midpoints[-1]
     knots = torch.cat([t.new_zeros(1), knots.clamp(max=1), t.new_ones(1)])
-    return _moved_to_jumps(knots, t, event_times, midpoints)
+    return _moved_to_jumps(knots, t, event > 0, weight, midpoints)
 
 
-def _moved_to_jumps(knots: Tensor, t: Tensor, event_times: Tensor, places: Tensor) -> Tensor:
+def _moved_to_jumps(
+    knots: Tensor, t: Tensor, died: Tensor, weight: Tensor | None, places: Tensor
+) -> Tensor:
     """Move a knot to the place between its neighbours where the hazard jumps, if it clearly does.
 
     Deaths after surgery may all but stop within a month. An interval that ran on past that point
     would smear its early deaths over the years that follow.
     """
-    ends = np.sort(t.numpy())
     points = np.unique(np.concatenate([knots, places.clamp(max=1)]))
-    n_ended, ended = np.searchsorted(ends, points), np.zeros(len(ends) + 1)
-    ends.cumsum(dtype=float, out=ended[1:])  # the time at risk of the first so many to end
-    exposure = ended[n_ended] + points * (len(ends) - n_ended)
-    events = np.searchsorted(event_times.numpy(), points, side="right")
+    people = np.searchsorted(np.sort(t[died].numpy()), points, side="right")
+    events, exposure = (
+        people,
+        _exposure(t.numpy(), None if weight is None else weight.numpy(), points),
+    )
+    if weight is not None:
+        own = weight[died][t[died].argsort()].double().numpy()
+        events = np.append(0, own.cumsum())[people] * own.sum() / (own @ own)  # effective events
 
     def fit(start: Any, end: Any) -> NDArray[np.float64]:
         """The log-likelihood of one constant hazard between two points, less a constant."""
         n = events[end] - events[start]
-        return np.where(n >= FEWEST, xlogy(n, n / (exposure[end] - exposure[start] + 1e-9)), -1e9)
+        value = xlogy(n, n / (exposure[end] - exposure[start] + 1e-9))
+        return np.where(people[end] - people[start] >= FEWEST, value, -1e9)
 
     index, inverse = np.unique(np.searchsorted(points, knots.numpy()), return_inverse=True)
     for k in range(1, len(index) - 1):
@@ -62,6 +71,18 @@ def _moved_to_jumps(knots: Tensor, t: Tensor, event_times: Tensor, places: Tenso
         if now > -1e8 and fits.max() - now > CLEAR_JUMP + JUMP_PER_EVENT * n_events:
             index[k] = choices[fits.argmax()]
     return torch.tensor(points[index[inverse]])
+
+
+def _exposure(t: NDArray, weight: NDArray | None, points: NDArray) -> NDArray[np.float64]:
+    """Everyone's time at risk up to each point."""
+    ends = np.sort(t)
+    n_ended, ended = np.searchsorted(ends, points), np.zeros(len(ends) + 1)
+    remaining = len(ends) - n_ended
+    if weight is not None:
+        own = weight[t.argsort()].astype(float)
+        ends, remaining = ends * own, np.append(own[::-1].cumsum()[::-1], 0)[n_ended]
+    ends.cumsum(dtype=float, out=ended[1:])  # the time at risk of the first so many to end
+    return np.asarray(ended[n_ended] + points * remaining)
 
 
 def time_shapes() -> Tensor:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
@@ -116,7 +116,7 @@ class EndToEndModel(LatentModel):
                 "head. Use head='piecewise', or the class MissCVAE."
             )
 
-    def adapt(self, X: pd.DataFrame) -> Self:
+    def adapt(self, X: pd.DataFrame, sample_weight: ArrayLike | None = None) -> Self:
         """An unchanged copy, whose `adaptation_` says that only `MissCVAE` can adapt."""
         check_is_fitted(self)
         model = copy.copy(self)

@@ -93,6 +93,13 @@ def from_format_5(description: Description, weights: Weights) -> tuple[Descripti
     return description | {"blanks": None}, weights
 
 
+def from_format_6(description: Description, weights: Weights) -> tuple[Description, Weights]:
+    """Up to format 6, no fit or update had sampling weights."""
+    for part in (description, *description["changes"]):
+        part["profile"] = part["profile"] and part["profile"] | {"effective_people": None}
+    return description, weights
+
+
 def _with_one_table(weights: Weights, head: str) -> Weights:
     """Format 2 kept a blend's regressions and networks apart, and had no early effects."""
     old = {name.removeprefix(head): w for name, w in weights.items() if name.startswith(head)}
@@ -127,4 +134,11 @@ def one_class_per_model(arguments: dict[str, Any]) -> tuple[str, dict[str, Any]]
 
 
 #: For each released format but the latest, the step to the next.
-STEPS = {1: from_format_1, 2: from_format_2, 3: from_format_3, 4: from_format_4, 5: from_format_5}
+STEPS = {
+    1: from_format_1,
+    2: from_format_2,
+    3: from_format_3,
+    4: from_format_4,
+    5: from_format_5,
+    6: from_format_6,
+}

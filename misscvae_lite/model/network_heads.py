@@ -89,6 +89,7 @@ class PiecewiseHazard(KnotHead):
         self.baseline.data = self.crude_log_rates(t, event)
 
     def reweight(self, t: Tensor, event: Tensor, weight: Tensor) -> None:
+        self.knots = event_knots(t, event, weight)
         self.baseline.data = self.crude_log_rates(t, event, weight)
 
     def log_hazard(self, z: Tensor) -> Tensor:

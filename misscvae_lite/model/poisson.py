@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from .knots import N_INTERVALS, interval, time_spent
-from .records import chunks
+from .records import chunks, weights_of
+from .weighting import weighted
 
 
 class Chunk(NamedTuple):
@@ -21,10 +22,18 @@ class Chunk(NamedTuple):
     events: Tensor
 
     @classmethod
-    def of(cls, z: Tensor, t: Tensor, died: Tensor, knots: Tensor, hazard: Tensor) -> "Chunk":
+    def of(
+        cls,
+        z: Tensor,
+        t: Tensor,
+        died: Tensor,
+        knots: Tensor,
+        hazard: Tensor,
+        weight: Tensor | None = None,
+    ) -> "Chunk":
         events = torch.zeros(len(t), N_INTERVALS)
         events.scatter_(1, interval(t, knots)[:, None], died[:, None].float())
-        return cls(z, time_spent(t, knots) * hazard, events)
+        return cls(z, weighted(time_spent(t, knots) * hazard, weight), weighted(events, weight))
 
 
 @dataclass(frozen=True)
@@ -36,17 +45,18 @@ class Chunks:
     died: Tensor
     knots: Tensor
     rates: Tensor  # (intervals): the hazard that is expected beforehand
-    weight: Tensor | None = None  # in a sample, how many people each row stands for
+    weight: Tensor | None = None  # how many people each row counts as
 
     def __iter__(self) -> Iterator[Chunk]:
         for part in chunks(len(self.z), 2048):
-            chunk = Chunk.of(self.z[part], self.t[part], self.died[part], self.knots, self.rates)
-            if self.weight is not None:
-                for counts in (chunk.expected, chunk.events):
-                    counts *= self.weight[part, None]
-            yield chunk
+            z, t, died = self.z[part], self.t[part], self.died[part]
+            yield Chunk.of(z, t, died, self.knots, self.rates, weights_of(self.weight, part))
 
-    def take(self, rows: Tensor, weight: Tensor | None = None) -> "Chunks":
+    def take(self, rows: Tensor, chance: Tensor | None = None) -> "Chunks":
+        """Some rows. If each was drawn with a `chance`, they stand for all."""
+        weight = weights_of(self.weight, rows)
+        if chance is not None:
+            weight = weighted(1 / chance, weight)
         return replace(self, z=self.z[rows], t=self.t[rows], died=self.died[rows], weight=weight)
 
     def telling_sample(self, beta: Tensor, baseline: Tensor, size: int) -> "Chunks":
@@ -59,6 +69,7 @@ class Chunks:
         def each_chunk() -> Iterator[tuple[slice, Tensor, Tensor]]:
             for part in chunks(len(self.z), 2048):
                 z, at_risk = self.z[part], time_spent(self.t[part], self.knots)
+                at_risk = weighted(at_risk, weights_of(self.weight, part))
                 ratio = (z @ beta).clamp(max=30).exp()[:, None]
                 expected = ratio * (at_risk @ (self.rates * baseline.exp()))[:, None]
                 yield part, expected * z.square(), ratio * at_risk
@@ -73,7 +84,7 @@ class Chunks:
             shares[part] = by_input @ per_input + by_interval @ per_interval
         chance = (size * shares / shares.sum()).clamp(max=1)
         is_drawn = torch.rand(len(chance), generator=torch.Generator().manual_seed(0)) < chance
-        return self.take(is_drawn.nonzero()[:, 0], weight=1 / chance[is_drawn])
+        return self.take(is_drawn.nonzero()[:, 0], chance[is_drawn])
 
 
 @dataclass(frozen=True)
@@ -109,6 +120,17 @@ class Poisson:
                 expected = before * self._log_ratio(blocks, weights).exp()
                 curvature += self._curvature(blocks, expected)
         return value, gradient, (curvature.triu() + curvature.triu(1).T).double()
+
+    def each_row(self, weights: Tensor) -> Iterator[tuple[list[Tensor], Tensor, Tensor]]:
+        """Each chunk's blocks of terms, the events that these weights expect, and those seen."""
+        for z, before, events in self.rows:
+            blocks = self.terms(z)
+            yield blocks, before * self._log_ratio(blocks, weights).exp(), events
+
+    def by_weight(self, blocks: list[Tensor], counts: Tensor) -> Tensor:
+        """Each row's sum, over the intervals, of a count times what each weight multiplies."""
+        sums = (self.shapes @ counts.T)[..., None]
+        return torch.cat([*(b * own for b, own in zip(blocks, sums, strict=True)), counts], dim=1)
 
     def _log_ratio(self, blocks: list[Tensor], weights: Tensor) -> Tensor:
         """The log of what multiplies the expected events, shape (rows, intervals)."""

@@ -14,13 +14,16 @@ from scipy.linalg import eigh
 from torch import Tensor
 
 from misscvae_lite.data.two_way import banded
+from misscvae_lite.data.weighted_summaries import banded_by_weight, capped
 
 from . import constants
 from .encoding import Columns
 from .factor_em import sample
 from .intervals import log_log
 from .record_model import Entries, RecordModel, normal_quantiles
-from .records import Records, Source, chunks
+from .records import Records, Source, chunks, weights_of
+from .weighting import count, weighted
+from .weighting import mean as mean_of
 
 Array = NDArray[np.float64]
 #: From records to each one's risk of the outcome, late in follow-up.
@@ -33,10 +36,11 @@ def fit_record_model(
     """`records` come from a pooled table, and `threshold` is the size of a small group."""
     entries, rows = Entries(columns), sample(records)
     values, has = (part.numpy() for part in entries.of(rows))
-    mean, covariance = _moments(entries, values, has, threshold)
+    weights = None if rows.weight is None else capped(rows.weight.double().numpy(), threshold)
+    mean, covariance = _moments(entries, values, has, threshold, weights)
     # A rare flag may be all but absent from a sample, whose count of it must not be kept.
     mean[: entries.values.stop] = _means(entries, records)
-    loadings, noise = _factor_analysis(covariance, rows.n_rows)
+    loadings, noise = _factor_analysis(covariance, count(rows.n_rows, rows.weight))
     mean -= _selection(entries, mean, loadings)
 
     scored = rows.take(slice(constants.N_SCORED))
@@ -44,9 +48,10 @@ def fit_record_model(
     importance = _importance(entries, values[: len(risks)], log_log(risks).numpy())
     order = np.argsort(-importance.round(10), kind="stable")  # the tests of a panel tie
     ranks = [_hypercube(importance[order], n) for n in constants.N_RECORD_DRAWS]
-    tables = mean.round(4), loadings, noise, order, *ranks, np.ones(())
+    # To four places, a weighted share would give a sum of weights.
+    tables = mean.round(4 if weights is None else 2), loadings, noise, order, *ranks, np.ones(())
     model = RecordModel(entries, *map(torch.tensor, tables))
-    return _stretched(model, rows.take(slice(1)), risks_of, float(risks.mean()))
+    return _stretched(model, rows.take(slice(1)), risks_of, float(mean_of(risks, scored.weight)))
 
 
 def _means(entries: Entries, records: Source) -> Array:
@@ -54,11 +59,12 @@ def _means(entries: Entries, records: Source) -> Array:
     totals, counts = np.zeros((2, records.n_values))
     tested = np.zeros(len(entries.tests))
     for part in chunks(records.n_rows, 8192):
-        x, observed, m = (field.numpy() for field in records.take(part)[:3])
+        weight = weights_of(records.weight, part)
+        x, observed, m = (weighted(field, weight).numpy() for field in records.take(part)[:3])
         totals += x.sum(0, dtype=float)
         counts += observed.sum(0, dtype=float)
         tested += m[:, : len(tested)].sum(0, dtype=float)
-    return np.r_[tested / records.n_rows, totals / counts.clip(min=1)]
+    return np.r_[tested / count(records.n_rows, records.weight), totals / counts.clip(min=1e-9)]
 
 
 def _selection(entries: Entries, mean: Array, loadings: Array) -> Array:
@@ -71,7 +77,11 @@ def _selection(entries: Entries, mean: Array, loadings: Array) -> Array:
 
 
 def _moments(
-    entries: Entries, values: Array, has: NDArray[np.bool_], threshold: int
+    entries: Entries,
+    values: Array,
+    has: NDArray[np.bool_],
+    threshold: int,
+    weights: Array | None = None,
 ) -> tuple[Array, Array]:
     """The entries' means, and the covariance of each pair in the people who have both.
 
@@ -92,7 +102,14 @@ def _moments(
     column = np.array(entries.columns)
     is_a_pair = column[:, None] != column
     is_a_table = is_a_pair & np.outer(is_yes_or_no, is_yes_or_no)
-    products = np.where(is_a_table, banded(products, totals, people, threshold), products)
+    by_people, each = (products, totals, people), has
+    if weights is None:
+        in_bands = banded(*by_people, threshold)
+    else:
+        each, weighed = has * weights[:, None], values.T * weights
+        people, totals, products = (each.T @ has).clip(min=1e-9), weighed @ has, weighed @ values
+        in_bands = banded_by_weight(by_people, (products, totals, people), threshold)
+    products = np.where(is_a_table, in_bands, products)
     covariance = (products - totals * totals.T / people) / people
     variance, counts = covariance.diagonal().copy(), people.diagonal()
     covariance *= people / (people + constants.FEW_PAIRS)  # with few people, it is mostly chance
@@ -100,10 +117,10 @@ def _moments(
 
     mean = totals.diagonal() / counts
     # How far one person can move an entry: 1 for a yes or no, and 2.5 SDs for a normal number.
-    reach = 2 * variance / ((np.abs(values - mean) * has).sum(0) / counts).clip(min=1e-9)
+    reach = 2 * variance / ((np.abs(values - mean) * each).sum(0) / counts).clip(min=1e-9)
     step = (threshold * np.outer(reach, reach) / np.minimum.outer(counts, counts)).clip(min=1e-12)
     is_lumpy = np.array(
-        [_is_lumpy(each[own > 0]) for each, own in zip(values.T, has.T, strict=True)]
+        [_is_lumpy(entry[own > 0]) for entry, own in zip(values.T, has.T, strict=True)]
     )
     could_count = is_a_pair & np.outer(is_lumpy, is_lumpy)
     covariance = np.where(could_count, np.trunc(covariance / step) * step, covariance)
@@ -116,7 +133,7 @@ def _is_lumpy(values: Array) -> bool:
     return len(counts) <= constants.LUMPY_VALUES or 2 * counts.max() > len(values)
 
 
-def _factor_analysis(covariance: Array, n_rows: int) -> tuple[Array, Array]:
+def _factor_analysis(covariance: Array, people: float) -> tuple[Array, Array]:
     """Loadings and noise, by turns of principal components on the scale of the noise."""
     n_entries, sd = len(covariance), np.sqrt(covariance.diagonal().clip(min=1e-6))
     correlation = (covariance / np.outer(sd, sd)).round(8).clip(-1, 1) + 0.0  # never -0.0
@@ -130,7 +147,7 @@ def _factor_analysis(covariance: Array, n_rows: int) -> tuple[Array, Array]:
         sizes, axes = eigh(correlation / np.outer(scale, scale), subset_by_index=largest)
         loadings = scale[:, None] * axes * np.sqrt((sizes - 1).clip(min=0))
         noise = (1 - np.square(loadings).sum(1)).clip(min=constants.MIN_RECORD_NOISE)
-    by_chance = (1 + (n_entries / n_rows) ** 0.5) ** 2  # Marchenko and Pastur's edge
+    by_chance = (1 + (n_entries / people) ** 0.5) ** 2  # Marchenko and Pastur's edge
     loadings = loadings[:, -max(1, (sizes > by_chance).sum()) :]
     noise = (1 - np.square(loadings).sum(1)).clip(min=constants.MIN_RECORD_NOISE)
     loadings /= np.sqrt(np.square(loadings).sum(1) + noise)[:, None]

@@ -21,7 +21,9 @@ from .constants import (
 from .evidence import N_UPDATES, Posterior, Prior, maximise
 from .knots import N_INTERVALS, crude_rates, early_shapes, event_knots, time_shapes
 from .poisson import Chunks, Poisson
-from .records import HeadRows, random_rows
+from .records import HeadRows, chunks, random_rows, weights_of
+from .sandwich import fitted_design_effect, robust
+from .weighting import as_kept, mean, total, weighted
 
 #: The groups of weights that share a penalty. Each input belongs to one of the first four.
 VALUE, EMBEDDING, MASK, STEP, CURVE, PRODUCT, SEVERITY, TREND, EARLY = range(9)
@@ -41,6 +43,7 @@ class Regressions(NamedTuple):
     knots: Tensor  # the times between which hazards are constant
     importance: Tensor  # (inputs): the SD of each one's linear effect, summed over the causes
     degrees_of_freedom: float
+    design_effect: float  # what remains of it in the rows' weights, by the outcome's residuals
 
 
 def fit_regressions(rows: HeadRows, learning: slice, groups: Tensor, n_causes: int) -> Regressions:
@@ -49,17 +52,18 @@ def fit_regressions(rows: HeadRows, learning: slice, groups: Tensor, n_causes: i
     The inputs in each of the `groups` share a penalty. Choosing it needs no validation rows, so the
     regressions use all of the rows that are for `learning`.
     """
-    z, _, t, event, _ = rows.take(learning)
-    centre = z.mean(0)
+    z, _, t, event, weight = rows.take(learning)
+    centre = as_kept(mean(z, weight), weight)
     rows.z.sub_(centre)  # and so `z`, which is a view of it
-    knots = event_knots(t, event)
+    knots = event_knots(t, event, weight)
     by_cause = [Regression(len(groups)) for _ in range(n_causes)]
     importance, degrees_of_freedom = torch.zeros(len(groups)), 0.0
     for cause, regression in enumerate(by_cause, start=1):
-        own_importance, own_degrees = regression.fit(z, groups, t, event == cause, knots)
+        own_importance, own_degrees = regression.fit(z, groups, t, event == cause, knots, weight)
         importance += own_importance
         degrees_of_freedom += own_degrees
-    return Regressions(by_cause, centre, knots, importance, degrees_of_freedom)
+    design_effect = by_cause[0].design_effect
+    return Regressions(by_cause, centre, knots, importance, degrees_of_freedom, design_effect)
 
 
 class Design(NamedTuple):
@@ -115,6 +119,7 @@ class Regression(nn.Module):
         self.register_buffer("baseline", torch.zeros(N_INTERVALS))
         #: Draws of the errors in `weights`, `trends`, `early` and `baseline`, side by side.
         self.errors = torch.zeros(0, len(self.weights) + n_leading + n_inputs + N_INTERVALS)
+        self.design_effect = 1.0  # by which the fit divided any sampling weights
 
     def terms(self, z: Tensor) -> Tensor:
         """The inputs, hinges of the leading ones, and products of the paired ones."""
@@ -155,20 +160,31 @@ class Regression(nn.Module):
         return self.baseline + torch.stack(sums, dim=1) @ self.shapes()
 
     def fit(
-        self, z: Tensor, input_groups: Tensor, t: Tensor, died: Tensor, knots: Tensor
+        self,
+        z: Tensor,
+        input_groups: Tensor,
+        t: Tensor,
+        died: Tensor,
+        knots: Tensor,
+        weight: Tensor | None = None,
     ) -> tuple[Tensor, float]:
         """Fit to centred inputs. Return each one's importance, and the degrees of freedom used."""
-        rates, n_inputs = crude_rates(t, died, knots), z.shape[1]
-        rows = Chunks(z, t, died, knots, rates)
+        rates, n_inputs = crude_rates(t, died, knots, weight=weight), z.shape[1]
+        rows = Chunks(z, t, died, knots, rates, weight)
 
         # A linear fit, with proportional hazards, chooses the terms.
         linear = Poisson(rows, lambda part: [part], self.shapes()[:1])
         prior = Prior(input_groups, torch.arange(n_inputs), PRIOR_VARIANCES)
         fitted = _maximise(linear, rows, prior, torch.zeros(n_inputs + N_INTERVALS).double())
         beta, baseline = fitted.weights.float().split([n_inputs, N_INTERVALS])
-        importance = beta.abs() * _spreads(z)
-        risk_score = beta / (z @ beta).std().clamp(min=0.1)  # the weights that give it an SD of 1
-        self._choose_terms(importance * (input_groups != STEP), risk_score, int(died.sum()))
+        if weight is not None:  # its residuals show how much the weighted rows really tell
+            self.design_effect = fitted_design_effect(linear, fitted.weights, weight)
+            rows = replace(rows, weight=(weight := weight / self.design_effect))
+        importance = beta.abs() * _spreads(z, weight)
+        spread = (z @ beta).std() if weight is None else _spreads(z @ beta[:, None], weight)[0]
+        risk_score = beta / spread.clamp(min=0.1)  # the weights that give it an SD of 1
+        n_events = int(min(died.sum(), weighted(died, weight).sum()))
+        self._choose_terms(importance * (input_groups != STEP), risk_score, n_events)
         design = self._design(z, input_groups, self._choose_early(rows, beta, baseline))
 
         # The full fit starts from the linear one.
@@ -177,7 +193,8 @@ class Regression(nn.Module):
         start = torch.cat([beta, torch.zeros(len(prior.groups) - n_inputs), baseline]).double()
         if len(z) > MANY_ROWS:
             full = replace(full, sample=rows.telling_sample(beta, baseline, CURVATURE_ROWS))
-        self._store(_maximise(full, rows, prior, start), design)
+        fitted = _maximise(full, rows, prior, start)
+        self._store(fitted if weight is None else robust(fitted, full, prior, weight), design)
         self.baseline += rates.log()
         return importance, prior.n_determined
 
@@ -291,11 +308,12 @@ def _maximise(likelihood: Poisson, rows: Chunks, prior: Prior, start: Tensor) ->
     return maximise(likelihood, prior, rough.weights, n_updates=2 * N_UPDATES)
 
 
-def _spreads(z: Tensor) -> Tensor:
+def _spreads(z: Tensor, weight: Tensor | None) -> Tensor:
     """The standard deviation of each centred input. PyTorch's `std` takes five times as long."""
     squares = torch.zeros(z.shape[1]).double()
-    for part in z.split(2048):
-        squares += part.to(squares, copy=True).square_().sum(0)
+    weight = None if weight is None else weight / weight.mean()
+    for part in chunks(len(z), 2048):
+        squares += total(z[part].to(squares, copy=True).square_(), weights_of(weight, part))
     return (squares / (len(z) - 1)).sqrt().float()
 
 

@@ -29,7 +29,7 @@ from .record_model import Entries, RecordModel
 if TYPE_CHECKING:
     from .base import SurvivalEstimator
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 _NOT_SAVED = ("device", "verbose")
 DESCRIPTION, WEIGHTS = "model.json", "weights.safetensors"
 _RECORD = "record_model."  # begins the names of its tables, among the weights

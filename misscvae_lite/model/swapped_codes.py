@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from misscvae_lite import metrics
+from misscvae_lite.data.names import plain
+from misscvae_lite.data.weights import Weights, effective_number
 
 if TYPE_CHECKING:
     from .base import SurvivalEstimator
@@ -17,7 +19,7 @@ CLEAR_EVIDENCE = 10  # in the log-likelihood
 
 
 def swapped_codes(
-    model: "SurvivalEstimator", X: pd.DataFrame, y: pd.DataFrame
+    model: "SurvivalEstimator", X: pd.DataFrame, y: pd.DataFrame, weights: Weights | None = None
 ) -> tuple[int, int] | None:
     """Return two event codes whose exchange makes the outcomes fit the model clearly better.
 
@@ -26,29 +28,42 @@ def swapped_codes(
     """
     rows = np.random.default_rng(0).permutation(len(y))[:SAMPLE]
     model, X, y = model.trusting(*model.feature_names_in_), X.iloc[rows], y.iloc[rows]
+    if model.meaning_.weight:  # these people's weights may be others, or include those of copies
+        X = X.drop(columns=[name for name in X if plain(name) == plain(model.meaning_.weight)])
+    weights = None if weights is None else weights[rows]
+    people = len(y) if weights is None else effective_number(weights)
     for first, second in combinations(range(model.n_causes_ + 1), 2):
         other = y.assign(event=y["event"].replace({first: second, second: first}))
         if first == 0:
-            is_swapped = _ranks_better(model, X, y, other, cause=second)
+            is_swapped = _ranks_better(model, X, y, other, second, weights)
         else:
-            is_swapped = len(y) * (model.score(X, other) - model.score(X, y)) > CLEAR_EVIDENCE
+            gain = model.score(X, other, weights) - model.score(X, y, weights)
+            is_swapped = people * gain > CLEAR_EVIDENCE
         if is_swapped:
             return first, second
     return None
 
 
 def _ranks_better(
-    model: "SurvivalEstimator", X: pd.DataFrame, y: pd.DataFrame, other: pd.DataFrame, cause: int
+    model: "SurvivalEstimator",
+    X: pd.DataFrame,
+    y: pd.DataFrame,
+    other: pd.DataFrame,
+    cause: int,
+    weights: Weights | None,
 ) -> bool:
     horizon = min(model.max_time_, float(y["duration"].max()))
     risk = model.predict_table(X, [horizon], cause)[f"risk_{horizon}"].to_numpy()
     scored = ~np.isnan(risk)
+    own = None if weights is None else weights[scored]
 
     def c_statistic(outcomes: pd.DataFrame) -> tuple[float, float]:
         duration, is_case = outcomes["duration"][scored], outcomes["event"][scored] == cause
         if not (is_case & (duration < horizon)).any():
             return 0.5, np.inf
-        c = metrics.harrell_c(risk[scored], duration, is_case.astype(int), horizon)
+        c = metrics.harrell_c(
+            risk[scored], duration, is_case.astype(int), horizon, sample_weight=own
+        )
         return c.value, c.error
 
     (given, _), (exchanged, error) = c_statistic(y), c_statistic(other)

@@ -10,20 +10,28 @@ from numpy.typing import ArrayLike, NDArray
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import plain
 from misscvae_lite.data.outcomes import read_outcome
+from misscvae_lite.data.weights import Weights
 
-#: What other libraries, and Stata, call the parts of an outcome that no model here supports.
-_UNSUPPORTED = {
-    "delayed entry": r"(entry|enter|start|trunc[a-z]*)(time|age)?|(t|time|age)(0|start|entry|in)",
-    "sampling weights": r".*weights?|w|wt|wgt|i?p[ct]?w",
-    "strata": r"strat(a|um)",
+_WEIGHTS = r".*weights?|w|wt|wgt|i?p[ct]?w"
+#: What other libraries, and Stata, call the further parts of an outcome, and what to do instead.
+_REMEDIES = {
+    r"(entry|enter|start|trunc[a-z]*)(time|age)?|(t|time|age)(0|start|entry|in)": (
+        "No model here supports delayed entry. Give the time since entry as the duration, with "
+        "age at entry as a predictor."
+    ),
+    _WEIGHTS: "Sampling weights are not read from y. Pass them as sample_weight=.",
+    r"strat(a|um)": "No model here supports strata. Make it a predictor, or fit a model to each.",
 }
 
 
-def as_outcomes(y: Any, X: Any, meaning: Meaning) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
+def as_outcomes(
+    y: Any, X: Any, meaning: Meaning, has_weights: bool = False
+) -> tuple[NDArray[np.float64], NDArray[np.int64]]:
     """Return the durations and event codes of `y`, which describes the rows of `X`.
 
     `y` is a DataFrame with `duration` and `event`, or scikit-survival's structured array, whose
-    first field says whether there was an event and whose second is the time.
+    first field says whether there was an event and whose second is the time. It may have a
+    column of weights only if the caller `has_weights`.
     """
     fields = y.dtype.names if isinstance(y, np.ndarray) else None
     if y is None:
@@ -37,34 +45,41 @@ def as_outcomes(y: Any, X: Any, meaning: Meaning) -> tuple[NDArray[np.float64], 
             "y must be a DataFrame with the columns 'duration' and 'event', or a structured array "
             "of (event, time)."
         )
-    elif isinstance(X, pd.DataFrame) and not fields and len(y) == len(X):
-        _check_indexes(X.index, y.index)
+    elif isinstance(X, pd.DataFrame) and not fields:
+        check_index(X, y, "y", "outcomes")
     if len(y) != len(X):
         raise ValueError(f"X has {len(X):,} rows and y has {len(y):,}. Give one outcome per row.")
-    _refuse_unsupported([name for name in fields or y if name not in getattr(X, "columns", [])])
+    others = [name for name in fields or y if name not in getattr(X, "columns", [])]
+    _refuse_unsupported(others, has_weights)
     names = meaning.duration, meaning.event
     return read_outcome(y["duration"], y["event"], names, meaning.time_unit)
 
 
-def _refuse_unsupported(columns: list[Any]) -> None:
-    for what, pattern in _UNSUPPORTED.items():
-        for name in (name for name in columns if re.fullmatch(pattern, plain(name))):
+def _refuse_unsupported(columns: list[Any], has_weights: bool) -> None:
+    for pattern, remedy in _REMEDIES.items():
+        found = [name for name in columns if re.fullmatch(pattern, plain(name))]
+        if found and not (has_weights and pattern == _WEIGHTS):
             raise ValueError(
-                f"y has a column {name!r}, but no model here supports {what}, and ignoring it "
-                "would give wrong risks. If it means something else, pass y[['duration', 'event']]."
+                f"y has a column {found[0]!r}, and ignoring it would give wrong risks. {remedy} "
+                "If it means something else, pass y[['duration', 'event']]."
             )
 
 
-def _check_indexes(of_X: pd.Index, of_y: pd.Index) -> None:
-    if not of_y.equals(of_X):
-        how = "the same index in different orders" if of_y.isin(of_X).all() else "different indexes"
+def check_index(X: pd.DataFrame, other: pd.DataFrame | pd.Series, name: str, what: str) -> None:
+    """Stop unless `other`, which is called `name` and holds `what`, has the rows of `X`."""
+    if len(other) == len(X) and not other.index.equals(X.index):
+        is_shuffled = other.index.isin(X.index).all()
+        how = "the same index in different orders" if is_shuffled else "different indexes"
         raise ValueError(
-            f"X and y have {how}, so outcomes may belong to other patients. Use y.loc[X.index] to "
-            "match rows by label, or reset both indexes to match them by position."
+            f"X and {name} have {how}, so {what} may belong to other patients. Use "
+            f"{name}.loc[X.index] to match rows by label, or reset both indexes to match them by "
+            "position."
         )
 
 
-def undo_rounding(duration: NDArray[np.float64], event: NDArray[np.int64]) -> NDArray[np.float64]:
+def undo_rounding(
+    duration: NDArray[np.float64], event: NDArray[np.int64], weights: Weights | None = None
+) -> NDArray[np.float64]:
     """Spread the events that share a time over the gap since the last time with such an event.
 
     An event recorded at a yearly visit happened at some time in that year. Taking the recorded
@@ -79,7 +94,7 @@ def undo_rounding(duration: NDArray[np.float64], event: NDArray[np.int64]) -> ND
     del shuffled
     for rows in by_cause:
         rows = rows[np.argsort(duration[rows], kind="stable")]
-        tied, earlier_by = _within_visits(duration[rows], duration, rng.random(len(rows)))
+        tied, earlier_by = _within_visits(rows, duration, weights, rng.random(len(rows)))
         placed[rows[tied]] -= earlier_by
 
     times, counts = np.unique(duration[event > 0], return_counts=True)
@@ -92,17 +107,30 @@ def undo_rounding(duration: NDArray[np.float64], event: NDArray[np.int64]) -> ND
 
 
 def _within_visits(
-    ordered: NDArray[np.float64], duration: NDArray[np.float64], jitter: NDArray[np.float64]
+    rows: NDArray[np.intp],
+    duration: NDArray[np.float64],
+    weights: Weights | None,
+    jitter: NDArray[np.float64],
 ) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-    """Which of one cause's sorted event times are shared, and how much earlier each is put."""
+    """Which of one cause's `rows`, in order of time, are tied, and how much earlier each goes."""
+    ordered = duration[rows]
     times, counts = np.unique(ordered, return_counts=True)
     tied = np.flatnonzero((counts > 1).repeat(counts))
     visit = np.searchsorted(times, ordered[tied])
-    gap, n_events = np.diff(times, prepend=0)[visit], counts[visit]
     first = (counts.cumsum() - counts)[visit]  # the place of the visit's first event
-    at_risk = len(duration) - np.searchsorted(np.sort(duration), ordered[tied]) + 0.5
+    n_left = np.searchsorted(np.sort(duration), ordered[tied])
+    if weights is None:
+        own, at_risk = np.ones(len(rows)), len(duration) - n_left + 0.5
+    else:  # which are counted in average events
+        weights = weights / weights[rows].mean()
+        own, at_risk = weights[rows], weights[np.argsort(-duration)].cumsum()[-1 - n_left] + 0.5
+    earlier = np.append(0, own.cumsum())  # the events before each place
+    gap, n_events = (
+        np.diff(times, prepend=0)[visit],
+        earlier[first + counts[visit]] - earlier[first],
+    )
     # Even steps would let a knot between two of them tell how many events the visit had.
-    n_before = tied - first + jitter[tied]
+    n_before = earlier[tied] - earlier[first] + jitter[tied] * own[tied]
     way_through = np.log1p(-n_before / at_risk) / np.log1p(-n_events / at_risk)
     return tied, gap * (1 - way_through)
 

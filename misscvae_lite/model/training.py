@@ -151,7 +151,7 @@ class Trainer:
         network.head.prepare(rows.t[training], rows.event[training])
         if rows.weight is not None:
             network.head.reweight(rows.t[training], rows.event[training], rows.weight[training])
-        n_events = int((rows.event > 0)[training].sum())
+        n_events = round(float(weighted(rows.event > 0, rows.weight)[training].sum()))
         average = network.to(self.device).eval()
         live = copy.deepcopy(network).train()
         pairs = list(zip(average.parameters(), live.parameters(), strict=True))

@@ -7,7 +7,7 @@ then move little but the level, and thousands all but refit each input's linear 
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, cast
 
 import pandas as pd
@@ -17,6 +17,7 @@ from torch import Tensor
 
 from misscvae_lite.data.checks.screening import Screened
 from misscvae_lite.data.kinds import FEWEST
+from misscvae_lite.data.weights import Weights
 
 from .averaging import Patients
 from .constants import CHANGE_VARIANCES, LEVEL_AGAIN_FROM, MAX_RATIO, N_LEVEL_STEPS, RELEARN_FROM
@@ -25,7 +26,9 @@ from .expectations import Site, as_expected
 from .hazards import Hazards
 from .knots import N_INTERVALS, time_spent
 from .poisson import Chunk, Poisson
-from .records import chunks, random_rows
+from .records import chunks, random_rows, weights_of
+from .sandwich import robust
+from .weighting import count, design_effect, mean, total, weighted
 
 if TYPE_CHECKING:
     from .base import SurvivalEstimator
@@ -49,6 +52,7 @@ class Rows:
     died: Tensor
     knots: Tensor
     means: Tensor  # of the score and the inputs
+    weight: Tensor | None
 
     def __iter__(self) -> Iterator[Chunk]:
         for part in chunks(len(self.t), CHUNK):
@@ -57,11 +61,26 @@ class Rows:
             # Centring keeps a change of effect from being mistaken for a change of level.
             terms[:, 1:] -= self.means.float()
             hazard = self.site.hazard[part, self.cause]
-            yield Chunk.of(terms, self.t[part], self.died[part], self.knots, hazard)
+            weight = weights_of(self.weight, part)
+            yield Chunk.of(terms, self.t[part], self.died[part], self.knots, hazard, weight)
+
+    def with_effective_weights(self) -> "Rows":
+        """Divide any weights by their design effect, given the old model at this site's level."""
+        if self.weight is None:
+            return self
+        expected = torch.cat([chunk.expected.sum(1) for chunk in replace(self, weight=None)])
+        level = total(self.died, self.weight) / total(expected, self.weight).clamp(min=1e-12)
+        effect = design_effect(self.weight, self.died.float() - level * expected)
+        return replace(self, weight=self.weight / effect)
 
 
 def update(
-    model: "SurvivalEstimator", screened: Screened, pooled: pd.DataFrame, t: Tensor, event: Tensor
+    model: "SurvivalEstimator",
+    screened: Screened,
+    pooled: pd.DataFrame,
+    t: Tensor,
+    event: Tensor,
+    weights: Weights | None,
 ) -> None:
     """Change `model` in place, to suit the eligible people of `screened`, who had these outcomes.
 
@@ -69,19 +88,25 @@ def update(
     is each person's own: at a small site, pooling would make everyone look more alike.
     """
     if model.reads_unknowns and len(pooled) >= RELEARN_FROM:  # enough to show the site's habits
-        model._learn_record_model(model._patients(screened, pooled))
+        model._learn_record_model(model._patients(screened, pooled, weights))
     own, eligible = model._patients(screened), torch.tensor(screened.eligible).nonzero()[:, 0]
-    site = Site.of(model, own, eligible, model._patients(screened, pooled))
+    people = model._patients(screened, pooled, weights)
+    site = Site.of(model, own, eligible, people)
     hazards = model._hazards()
     device = hazards.knots.device
-    events = _regress(hazards.cpu(), site, t, event)
+    events = _regress(hazards.cpu(), site, t, event, people.weight)
     hazards.to(device)
     if site.share_unsure > LEVEL_AGAIN_FROM:
-        _set_level(model, own, eligible, t, events)
+        _set_level(model, own, eligible, t, events, people.weight)
 
 
 def _set_level(
-    model: "SurvivalEstimator", own: Patients, eligible: Tensor, t: Tensor, events: Tensor
+    model: "SurvivalEstimator",
+    own: Patients,
+    eligible: Tensor,
+    t: Tensor,
+    events: Tensor,
+    weight: Tensor | None,
 ) -> None:
     """Make the model expect as many `events` (rows, causes) in all as the regression did.
 
@@ -89,30 +114,38 @@ def _set_level(
     and so their mean risk.
     """
     rows = random_rows(len(t), MAX_LEVEL_ROWS)
-    known = own.known(eligible[rows])
-    hazards, wanted = model._hazards(), events[rows].double().sum(0)
-    at_risk = time_spent(t[rows].double(), hazards.knots.cpu())
+    known, weight = own.known(eligible[rows]), weights_of(weight, rows)
+    hazards, wanted = model._hazards(), total(events[rows].double(), weight)
+    at_risk = weighted(time_spent(t[rows].double(), hazards.knots.cpu()), weight)
     for _ in range(N_LEVEL_STEPS):
         expected = (as_expected(model, known).hazard * at_risk[:, None]).sum((0, 2))
         hazards.baseline += (wanted / expected).log()[:, None].to(hazards.baseline)
 
 
-def _regress(hazards: Hazards, site: Site, t: Tensor, event: Tensor) -> Tensor:
+def _regress(
+    hazards: Hazards, site: Site, t: Tensor, event: Tensor, weight: Tensor | None
+) -> Tensor:
     """Fit and apply the changes. Return the events that the regression expects, (rows, causes)."""
-    mean_z = sum(part.double().sum(0) for part in site.z.split(CHUNK)) / len(t)
+    parts = chunks(len(t), CHUNK)
+    sum_z = sum(total(site.z[part].double(), weights_of(weight, part)) for part in parts)
+    mean_z = cast(Tensor, sum_z) / count(len(t), weight)
     groups = torch.tensor([LEVEL, SLOPE] + [INPUTS] * site.z.shape[1] + [INTERVALS] * N_INTERVALS)
     variances, events = torch.tensor(list(CHANGE_VARIANCES.values())), torch.empty_like(site.score)
-    for cause, mean_score in enumerate(site.score.mean(0, dtype=torch.float64)):
-        means = torch.hstack([mean_score, cast(Tensor, mean_z)])
-        rows = Rows(site, cause, t, event == cause + 1, hazards.knots.float(), means)
+    for cause, mean_score in enumerate(mean(site.score.double(), weight)):
+        means = torch.hstack([mean_score, mean_z])
+        rows = Rows(site, cause, t, event == cause + 1, hazards.knots.float(), means, weight)
+        rows = rows.with_effective_weights()
         if cause == 0:
             _refuse_another_outcome(rows)
         prior = Prior(groups, torch.arange(len(groups)), variances, start=0.0)
         regression = Poisson(rows, lambda z: [z], torch.ones(1, N_INTERVALS))
         fitted = maximise(regression, prior, torch.zeros(len(groups)).double())
+        if rows.weight is not None:
+            fitted = robust(fitted, regression, prior, rows.weight)
         _apply(hazards, cause, torch.cat([fitted.weights[None], fitted.errors()]), means)
         of_terms, of_intervals = fitted.weights.float().split([1 + len(means), N_INTERVALS])
-        for chunk, own in zip(rows, events[:, cause].split(CHUNK), strict=True):
+        each_person = replace(rows, weight=None)
+        for chunk, own in zip(each_person, events[:, cause].split(CHUNK), strict=True):
             own[:] = (chunk.z @ of_terms).exp() * (chunk.expected @ of_intervals.exp())
     return events
 
@@ -137,6 +170,8 @@ def _refuse_another_outcome(rows: Rows) -> None:
     """Durations in another unit would otherwise pass for a site with a very different risk."""
     observed = int(rows.died.sum())
     expected = sum(float(chunk.expected.sum()) for chunk in rows)
+    if rows.weight is not None:  # as many as would give the weighted ratio of observed to expected
+        expected /= float(rows.weight[rows.died].mean() if observed else rows.weight.mean())
     too_few = pdtr(observed, expected / MAX_RATIO) < 0.01
     if too_few or pdtrc(observed - 1, expected * MAX_RATIO) < 0.01:
         raise TooUnlike(

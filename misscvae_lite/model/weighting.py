@@ -42,4 +42,19 @@ def weighted(values: Tensor, weight: Tensor | None) -> Tensor:
 
 def mean(values: Tensor, weight: Tensor | None) -> Tensor:
     """The mean over the rows."""
-    return values.mean(0) if weight is None else weighted(values, weight).sum(0) / weight.sum()
+    return values.mean(0) if weight is None else total(values, weight) / weight.sum()
+
+
+def total(values: Tensor, weight: Tensor | None) -> Tensor:
+    """The sum over the rows."""
+    return weighted(values, weight).sum(0)
+
+
+def count(n_rows: int, weight: Tensor | None) -> float:
+    """How many people the rows count as."""
+    return n_rows if weight is None else float(weight.sum())
+
+
+def as_kept(means: Tensor, weight: Tensor | None) -> Tensor:
+    """Means that a model saves. Weighted ones are rounded, or they would give sums of weights."""
+    return means if weight is None else means.round(decimals=2)
