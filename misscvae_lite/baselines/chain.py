@@ -13,6 +13,7 @@ from torch import Tensor
 from misscvae_lite.baselines.ridge_cox import row_weights
 from misscvae_lite.data.weights import effective_number
 from misscvae_lite.model.records import Records, chunks
+from misscvae_lite.model.weighting import as_kept
 
 Array = NDArray[np.float64]
 Chain = dict[str, Tensor]
@@ -57,7 +58,8 @@ def observed_means(x: Array, observed: NDArray[np.bool_], weight: Array | None) 
     if weight is None:
         return np.asarray(x.sum(0, where=observed) / observed.sum(0).clip(min=1))
     totals = weight @ observed
-    return np.asarray(weight @ np.where(observed, x, 0) / np.where(totals > 0, totals, 1))
+    means = weight @ np.where(observed, x, 0) / np.where(totals > 0, totals, 1)
+    return as_kept(torch.from_numpy(means), torch.from_numpy(weight)).numpy()
 
 
 def _sweep(

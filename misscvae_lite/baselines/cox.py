@@ -27,6 +27,7 @@ from misscvae_lite.data.weights import read_weights
 from misscvae_lite.model.averaging import mean_of_draws
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.hazards import Hazards
+from misscvae_lite.model.intake import given_weights
 from misscvae_lite.model.legs import Leg, MovingInputs
 from misscvae_lite.model.records import Folds, Records
 from misscvae_lite.model.training import one_thread
@@ -49,7 +50,7 @@ class Cox(SurvivalEstimator):
 
     kind = "cox"
     _averages = True
-    _new_site: tuple[pd.DataFrame, Array | None] | None = None  # its predictors and weights
+    _new_site: tuple[pd.DataFrame, ArrayLike | None] | None = None  # its predictors and weights
 
     def __init__(
         self, missing: str = "mim", n_imputations: int = 10, random_state: int | None = 0
@@ -123,18 +124,19 @@ class Cox(SurvivalEstimator):
         return self.hazards_.incidence(self._inputs(records), times)
 
     @available_if(_imputes_by_regression)
-    def adapt(self, X: pd.DataFrame) -> Self:
+    def adapt(self, X: pd.DataFrame, sample_weight: ArrayLike | None = None) -> Self:
         """Return a copy whose imputer is refitted to a new site's predictors.
 
-        The coefficients stay as they are, those of the indicators included.
+        The coefficients stay as they are, those of the indicators included. `sample_weight` gives
+        the sampling weights of the new site's rows, as in `fit`.
         """
         check_is_fitted(self)
         screened, adapted = self._screen(X), copy.deepcopy(self)
-        people = self._pooled(screened)
-        adapted._note("adapted", people)
+        people, weights = self._pooled(screened), self._site_weights(X, screened, sample_weight)
+        adapted._note("adapted", people, weights)
         assert isinstance(adapted.way_, RegressionImputation)
         with one_thread():
-            adapted.way_.relearn(self._known(screened, people).completed())
+            adapted.way_.relearn(self._known(screened, people, weights).completed())
         return adapted
 
     def fit_weighted(
@@ -150,15 +152,19 @@ class Cox(SurvivalEstimator):
         These importance weights multiply any `sample_weight`. If the new site's rows have sampling
         weights too, give them as `new_weight`.
         """
-        self._new_site = X_new, read_weights(new_weight, len(as_table(X_new)), "new_weight")
+        read_weights(new_weight, len(as_table(X_new)), "new_weight")  # to stop in its own name
+        self._new_site = X_new, new_weight
         try:
             return self.fit(X, y, **options)
         finally:
             del self._new_site
 
-    def _importance(self, records: Records, X_new: pd.DataFrame, new_weight: Array | None) -> Array:
+    def _importance(
+        self, records: Records, X_new: pd.DataFrame, new_weight: ArrayLike | None
+    ) -> Array:
         new = self.columns_.encode(self._screen(X_new, checks=False).columns)
-        weight = None if new_weight is None else torch.from_numpy(new_weight)
+        weights = given_weights(X_new, new_weight, self.meaning_)
+        weight = None if weights is None else torch.from_numpy(weights)
         return importance_weights(records, new._replace(weight=weight))
 
     def hazard_ratios(self, X: pd.DataFrame, against: pd.DataFrame, cause: int = 1) -> pd.DataFrame:

@@ -78,7 +78,7 @@ def fit_cox(
     x: Any, records: Records, penalties: Sequence[Array], importance: Array | None = None
 ) -> CoxModel:
     """Fit each cause with its own penalties, one per term of `x`."""
-    knots = event_knots(records.t.double(), records.event)
+    knots = event_knots(records.t.double(), records.event, records.weight)
     betas, rates, weight = [], [], row_weights(records, importance)
     for cause, penalty in enumerate(penalties, start=1):
         t, died = records.t, records.event == cause
