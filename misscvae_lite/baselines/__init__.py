@@ -74,6 +74,11 @@ def make_method(name: str, random_state: int | None = 0) -> SurvivalEstimator:
     return METHODS[name](random_state=random_state)
 
 
+def takes_weights(name: str) -> bool:
+    """Whether this method's `fit` takes `sample_weight`. One that does not stops if given any."""
+    return make_method(name)._takes_weights
+
+
 def method_name(model: SurvivalEstimator) -> str:
     """The name in `METHODS` that best describes a model that can be saved."""
     if isinstance(model, LatentModel):
@@ -109,4 +114,5 @@ __all__ = [
     "make_method",
     "method_name",
     "short_list",
+    "takes_weights",
 ]
