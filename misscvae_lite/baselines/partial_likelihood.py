@@ -105,6 +105,11 @@ class PartialLikelihood:
     def influences(self, beta: Array, penalty: Array) -> Iterator[tuple[slice, Array]]:
         """Yield some rows, and how far each moves the coefficients: its weighted dfbeta."""
         inverse = np.linalg.inv(self.information(beta) + np.diag(penalty))
+        for rows, at_death, while_at_risk, _ in self._scores(beta):
+            yield rows, (at_death - while_at_risk) @ inverse
+
+    def _scores(self, beta: Array) -> Iterator[tuple[slice, Array, Array, Array]]:
+        """Yield some rows, the two parts of their weighted scores, and their expected events."""
         _, risk, at_risk = self._risks(beta)
         means = np.zeros((self.n_sets + 1, len(beta)))  # of the terms, in each risk set
         for _, _, sets, sums in self._risk_sets(risk):
@@ -116,7 +121,7 @@ class PartialLikelihood:
             x, joins = self.x[rows], self.joins[rows]
             at_death = died[rows, None] * (x - means[joins])
             while_at_risk = expected[rows, None] * x - risk[rows, None] * means_by_hazard[joins]
-            yield rows, (at_death - while_at_risk) @ inverse
+            yield rows, at_death, while_at_risk, expected[rows]
 
     def fit(self, penalty: float | Array, start: Array | None = None) -> Array:
         start = np.zeros(self.x.shape[1]) if start is None else start
@@ -145,6 +150,20 @@ class PartialLikelihood:
         return np.asarray(inverse @ information @ inverse)
 
     def robust_covariance(self, beta: Array, penalty: Array) -> Array:
-        """The same under sampling weights: the sandwich estimator."""
-        squares = (dfbeta.T @ dfbeta for _, dfbeta in self.influences(beta, penalty))
-        return sum(squares, np.zeros((len(beta), len(beta))))
+        """The same under sampling weights: the sandwich estimator.
+
+        Alone, it would be sure of a small group that happened to have no events, since nothing in
+        that group varies. So where the scores vary under half as much as the expected events
+        would make them, their variance is raised towards what those events would give.
+        """
+        seen, by_chance = np.zeros((2, len(beta), len(beta)))
+        usual = self.deaths.sum() / max(1, self.died.sum())  # the weight of an event
+        for rows, at_death, while_at_risk, expected in self._scores(beta):
+            scores = at_death - while_at_risk
+            seen += scores.T @ scores
+            scale = self.weight[rows].clip(max=usual) / expected.clip(min=1e-300)
+            by_chance += while_at_risk.T @ (scale[:, None] * while_at_risk)
+        root = np.linalg.inv(np.linalg.cholesky(self.information(beta) + np.diag(penalty)))
+        shortfalls, axes = np.linalg.eigh(root @ (by_chance - 2 * seen) @ root.T)
+        raised = root @ seen @ root.T + (axes * shortfalls.clip(min=0)) @ axes.T
+        return np.asarray(root.T @ raised @ root)
