@@ -9,13 +9,14 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure as Canvas
 
-from misscvae_lite.data.names import readable
+from misscvae_lite.data.names import listed, readable
 from misscvae_lite.report import style
 from misscvae_lite.report.cells import BLANK, Cell, Text, figures, words
 from misscvae_lite.report.disclosure import EXACT, NOT_RECORDED
 from misscvae_lite.report.groups import missing_tests
 from misscvae_lite.report.outputs import Row, Table
 from misscvae_lite.report.workspace import Workspace
+from misscvae_lite.study.cohorts import COPIES
 
 
 def _words(value: Any) -> str:
@@ -196,6 +197,62 @@ def remarks_on_methods(study: Workspace) -> str:
                 text += words(" People predicted by {} ({}): {}.", own.label, setting.title, share)
             if own.note and method in (study.judged, f"{study.judged}_adapted"):
                 text += f" {own.label} ({setting.title}): {own.note}"
+    return text
+
+
+def remarks_on_weights(study: Workspace) -> str:
+    """Sentences that say how the study is weighted, and why, or nothing if it is not."""
+    said = []
+    if study.cohort.weight not in (None, COPIES):
+        said.append(f"Each person has a sampling weight, from the column “{study.cohort.weight}”.")
+    if study.copies:
+        said.append(
+            "Rows that were copies of each other count as one person, with the weight of them all."
+        )
+    if study.cohort.weight:
+        said.append(
+            "Counts are of the people in the sample. Every percentage, risk, score and model is "
+            "weighted, so it describes the population that they stand for."
+        )
+    return " ".join(said)
+
+
+def remarks_on_later(study: Workspace) -> str:
+    """Sentences that say who is scored at a later date, and what their row then holds."""
+    known = study.cohort.known
+    text = (
+        "At each later date, the people who were still followed, free of the outcome and eligible "
+        "had their rows built again, by the same rules, from their records up to that day. Risks "
+        "and outcomes run from that day. "
+    )
+    if study.developing:
+        text += "A person is predicted by the fold that never saw them, fitted at the index alone."
+    else:
+        text += "They are predicted by the model as it was saved."
+    if study.carried_forward:
+        names = "; ".join(known.title(name, unit=False) for name in study.carried_forward)
+        text += f" These are known only at the index, and keep that value: {names}."
+    for day in study.consultations:
+        if short := [each.label for each in study.main.horizons if each not in day.horizons]:
+            text += f" After {day.since.label}, too few are followed, or have the outcome, to "
+            text += f"score risks by {listed(short, 'or')}."
+    return text
+
+
+def remarks_on_short_list(study: Workspace) -> str:
+    """Sentences that give the rule by which predictors were chosen."""
+    known, analysis = study.cohort.known, study.analysis
+    text = (
+        f"Every fitted model reads at most {analysis.at_most} of the "
+        f"{len(study.cohort.predictors)} candidate predictors. They were chosen by forward "
+        "selection, on AIC, in a Cox model of the outcome. A number entered with its spline and "
+        "its indicator of being missing, and a category with all its levels, each as one "
+        "predictor. The choice was made afresh in each fold and refit, from its training people "
+        "alone, and once more from everyone for the final models."
+    )
+    if analysis.always_keep:
+        names = "; ".join(known.title(name, unit=False) for name in analysis.always_keep)
+        text += f" These were always kept: {names}."
     return text
 
 

@@ -1,6 +1,7 @@
 """A validation cohort beside the cohort in which the saved model was developed."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -17,15 +18,15 @@ from misscvae_lite.report.workspace import Workspace
 
 def _levels(values: pd.Series, rules: Rules) -> dict[str, Cell]:
     """A column with few values is described level by level."""
-    counts = rules.categories(values).value_counts(sort=False)
-    return {level: rules.share(n, len(values)) for level, n in counts.items()}  # type: ignore[misc]
+    levels = rules.categories(values)
+    return {level: rules.share(levels == level) for level in levels.cat.categories}
 
 
 def _here(values: pd.Series, rules: Rules) -> dict[str, Cell]:
     if not (rules.is_measured(values) and has_more_values(values, FEW_VALUES)):
         return _levels(values, rules)
     found = {"Mean (SD)": rules.mean(values)}
-    return found | {NOT_RECORDED: rules.share(values.isna().sum(), len(values))}
+    return found | {NOT_RECORDED: rules.share(values.isna())}
 
 
 def _then(summary: Summary, people: int, name: str, rules: Rules) -> dict[str, Cell]:
@@ -37,7 +38,7 @@ def _then(summary: Summary, people: int, name: str, rules: Rules) -> dict[str, C
         sizes = np.clip([*counts.values(), people - recorded], 0, None)
         codes = np.repeat([*range(len(counts)), -1], sizes)
         labels = pd.Categorical.from_codes(codes, pd.Index(list(counts), dtype=object))
-        return _levels(pd.Series(labels, name=name), rules)
+        return _levels(pd.Series(labels, name=name), replace(rules, weights=None))
     found = {}
     if summary.mean is not None and summary.sd is not None:
         found["Mean (SD)"] = mean_and_sd(summary.mean, summary.sd)
@@ -91,4 +92,9 @@ def case_mix(study: Workspace) -> Table:
         "stores, which are good to about ten people, and are blank where it has none. Each "
         "cohort's small groups were pooled by themselves, so rare levels may not line up."
     )
+    if study.validated.meaning_.weight:
+        caption += (
+            " Development was weighted, so each of its counts is that percentage of its people, "
+            "and not the number who were seen."
+        )
     return Table("case_mix", "Case mix and missing values, beside development", caption, rows)

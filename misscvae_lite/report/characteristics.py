@@ -37,9 +37,7 @@ class Division:
         """Each level's count in each column, unless it is small or would give away one that is."""
 
         def share(level: str, members: pd.Series) -> Cell:
-            return self.rules.share(
-                (members.reindex(levels.index) & (levels == level)).sum(), members.sum()
-            )
+            return self.rules.share(_marks(levels, level, members.index)[members])
 
         sides = self.sides.reindex(levels.index)
         alone = [own[0] for own in pools(levels, self.rules.least, sides) if len(own) == 1]
@@ -48,6 +46,11 @@ class Division:
             level: self.cells(partial(share, level), level not in alone or bool(small.get(level)))
             for level in levels.cat.categories
         }
+
+
+def _marks(levels: pd.Series, level: str, people: pd.Index) -> pd.Series:
+    """Who among some people has a level. Not all of them need have any."""
+    return (levels == level).reindex(people, fill_value=False)
 
 
 def divisions(by: Mapping[str, Any], index: pd.Index, rules: Rules) -> list[Division]:
@@ -62,12 +65,12 @@ def divisions(by: Mapping[str, Any], index: pd.Index, rules: Rules) -> list[Divi
 
 
 def by_level(
-    levels: pd.Series, people: int, rules: Rules, shown: list[Division], blank: list[Division]
+    levels: pd.Series, people: pd.Index, rules: Rules, shown: list[Division], blank: list[Division]
 ) -> Iterator[tuple[str, Cells]]:
     """A row for each level, out of `people`. In `blank` divisions it is all or none by design."""
     shares = [division.shares(levels) for division in shown]
     for level in levels.cat.categories:
-        row = {"All": rules.share((levels == level).sum(), people)}
+        row = {"All": rules.share(_marks(levels, level, people))}
         for found in [
             *(share[level] for share in shares),
             *(dict.fromkeys(d.groups, BLANK) for d in blank),
@@ -83,7 +86,7 @@ def _yes_or_no(
     levels = pd.Series(
         pd.Categorical.from_codes((~yes).astype(int), pd.Index(["yes", "no"])), yes.index
     )
-    _, row = next(by_level(levels, len(yes), rules, shown, []))
+    _, row = next(by_level(levels, yes.index, rules, shown, []))
     if min(yes.sum(), (~yes).sum()) < rules.least:  # zero too must look like any small count
         row = {name: rules.withhold(cell) for name, cell in row.items()} | {"All": row["All"]}
     return label, row
@@ -116,7 +119,7 @@ def describe_column(
     elif list((levels := rules.categories(values)).cat.categories) == [UNNAMED]:
         yield levels.cat.categories[0], {}
     else:
-        yield from by_level(levels, len(values), rules, shown, blank)
+        yield from by_level(levels, values.index, rules, shown, blank)
 
 
 def table_one(study: Workspace, by: Mapping[str, Any] | None = None) -> Table:
@@ -141,7 +144,7 @@ def table_one(study: Workspace, by: Mapping[str, Any] | None = None) -> Table:
     unit, factor = study.shown_time
     duration = cohort.y["duration"] * factor
     ((_, outcome),) = describe_column(had, rules, places + own, [])
-    others = by_level(endings(cohort, rules), len(table), rules, places + own, outcomes)
+    others = by_level(endings(cohort, rules), table.index, rules, places + own, outcomes)
     found = [
         ("People", [("", sizes)]),
         (f"Follow-up ({unit})", [("", quartiles(duration, rules, every))]),

@@ -31,7 +31,7 @@ def risk_ranges(at: AtHorizon, cuts: Iterable[float], fewest: int) -> list[tuple
 def by_risk(at: AtHorizon, rules: Rules, most: int = 10) -> Iterator[AtHorizon]:
     """Divide everyone into up to `most` groups of similar risk, each large enough to show."""
     number = np.clip(at.had.sum() // EVENTS_IN_A_GROUP, 2, most)
-    centiles = at.risk.quantile(np.arange(1, number) / number)
+    centiles = at.risk_quantiles(np.arange(1, number) / number)
     for low, high in risk_ranges(at, [float(f"{cut:.2g}") for cut in centiles], rules.fewest):
         yield at.take(at.risk.between(low, high, "left"))
 
@@ -44,7 +44,7 @@ def inner_risks(at: AtHorizon, rules: Rules) -> tuple[float, float]:
 
 def centiles(at: AtHorizon, rules: Rules, which: Iterable[int]) -> dict[int, float]:
     """These centiles of the risks, or none if one would rest on a few people."""
-    found = {centile: float(at.risk.quantile(centile / 100)) for centile in which}
+    found = {centile: float(at.risk_quantiles(centile / 100)) for centile in which}
     low, high = inner_risks(at, rules)
     return found if all(low <= risk <= high for risk in found.values()) else {}
 

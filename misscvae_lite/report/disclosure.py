@@ -18,6 +18,7 @@ import pandas as pd
 from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.small_groups import RARE, is_scale
+from misscvae_lite.data.weights import quantiles
 from misscvae_lite.metrics import Estimate, Score
 from misscvae_lite.report.cells import HIDDEN, Cell, Text, figures
 from misscvae_lite.report.pooling import NOT_RECORDED, pool
@@ -38,7 +39,8 @@ def _with_exact(
 
     @wraps(method)
     def make(rules: "Rules", /, *args: P.args, **options: P.kwargs) -> Cell:
-        return replace(method(rules, *args, **options), exact=method(EXACT, *args, **options))
+        exact = EXACT if rules.weights is None else Rules(0, weights=rules.weights)
+        return replace(method(rules, *args, **options), exact=method(exact, *args, **options))
 
     return make
 
@@ -49,12 +51,14 @@ class Rules:
 
     The labels of the `vouched` columns may be printed, as may answers such as yes and no. They
     go by their names in `meaning`. Where a method takes `people` and `events`, they are the counts
-    behind the value.
+    behind the value. Counts are always of people. In a study with sampling `weights`, a share, a
+    mean or quartiles of one of the cohort's columns are weighted.
     """
 
     threshold: int = 5
     vouched: frozenset[str] = frozenset()
     meaning: Meaning = field(default_factory=Meaning, compare=False, repr=False)
+    weights: pd.Series | None = field(default=None, compare=False, repr=False)
 
     @property
     def base(self) -> int:
@@ -84,14 +88,24 @@ class Rules:
         return Cell(f"{shown:,}", shown, plain=str(shown), is_count=True)
 
     @_with_exact
-    def share(self, part: int, whole: int) -> Cell:
-        """A rounded count, and its true percentage."""
+    def share(self, part: int | pd.Series, whole: int = 0) -> Cell:
+        """A rounded count, and its true percentage.
+
+        Give True or False for each of some people, or else two counts, which no weight can reach.
+        """
+        if not isinstance(part, pd.Series):
+            return self._share(part, whole, part / whole if whole else 0)
+        marked = part.fillna(False).astype(bool)
+        proportion = np.average(marked, weights=self.weights_of(part)) if len(part) else 0
+        return self._share(int(marked.sum()), len(part), proportion)
+
+    def _share(self, part: int, whole: int, proportion: float) -> Cell:
         if part < self.least or not whole:
             return self.count(part)
         if whole - part < self.least:
             return Cell(f"All but <{self.least}", 100)
         digits = int(self.count(whole).value >= 1000 * self.base or not self.threshold)
-        percent = round(100 * part / whole, digits)
+        percent = round(100 * proportion, digits)
         text, step = f"{percent:.{digits}f}", 10**-digits
         if 0 < part < whole and percent in (0, 100):
             text = f">{100 - step:g}" if percent else f"<{step:g}"
@@ -149,7 +163,10 @@ class Rules:
             counts_a_few = bool(is_constant or (counts < self.least).any())
         if len(values) < max(2, 4 * self.threshold) or counts_a_few:
             return HIDDEN
-        return mean_and_sd(values.mean(), values.std())
+        if (weights := self.weights_of(values)) is None:
+            return mean_and_sd(values.mean(), values.std())
+        variance = float(np.cov(values, aweights=weights))
+        return mean_and_sd(np.average(values, weights=weights), math.sqrt(variance))
 
     def prediction(self, value: float, significant: int = 3) -> Cell:
         """A figure that comes from a model alone, such as a mean predicted risk."""
@@ -162,13 +179,35 @@ class Rules:
         if values.count() < max(1, 4 * self.threshold):
             return HIDDEN
         # A quartile that falls between two values would tell how many values there are.
-        median, low, high = values.astype(float).quantile(
-            [0.5, 0.25, 0.75], interpolation="nearest"
-        )
+        median, low, high = self.quantiles(values, [0.5, 0.25, 0.75])
         texts = [figures(q, 3 if self.threshold else 6, high - low) for q in (median, low, high)]
         if decimals := max(len(text.partition(".")[2]) for text in texts):
             texts = [f"{q:z.{decimals}f}" for q in (median, low, high)]  # 5.0 [4.4, 5.8]
         return Cell("{} [{}, {}]".format(*texts), float(texts[0].replace(",", "")))
+
+    def quantiles(self, values: pd.Series, shares: list[float]) -> np.ndarray:
+        """Quantiles of a column, each one of its values. They are numbers, and not cells.
+
+        However much the few people at one end weigh, none is the value of one of those.
+        """
+        values = values.dropna().astype(float)
+        found = quantiles(values, shares, self.weights_of(values))
+        if self.weights is None:
+            return found
+        few = int(np.clip(self.least, 1, (len(values) + 1) // 2))
+        return found.clip(values.nsmallest(few).max(), values.nlargest(few).min())
+
+    def weights_of(self, values: pd.Series | pd.DataFrame) -> pd.Series | None:
+        """The sampling weights of the people in a part of the cohort's table, or None."""
+        if self.weights is None:
+            return None
+        weights = self.weights.reindex(values.index)
+        if weights.hasnans:
+            raise ValueError(
+                "The study has sampling weights, so these values need the index of "
+                "study.cohort.table, by which their weights are found."
+            )
+        return weights
 
     def withhold(self, cell: Cell) -> Cell:
         """Show a dash in the release, and the cell in the private report."""

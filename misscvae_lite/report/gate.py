@@ -42,7 +42,8 @@ class Gate:
     def __init__(self, cohort: Cohort, rules: Rules, settings: str) -> None:
         table = cohort.table
         self.ids = table[cohort.id].astype("string[pyarrow]")
-        described = table[:0].drop(columns=[cohort.id, "duration", "event"])
+        roles = [cohort.id, "duration", "event", *filter(None, [cohort.weight])]
+        described = table[:0].drop(columns=roles)
         columns = {name: table[name] for name in described.select_dtypes(exclude="datetime")}
         self.levels: dict[str, set[str]] = {}  # of each column whose labels may not be printed
         public = {*map(readable, [*table.columns, *cohort.causes]), *cohort.flow["step"]}

@@ -20,6 +20,10 @@ STUDIES = ("cvd", "diabetes", "ckd", "mortality")
 _TEMPORAL = (
     "  # temporal: true                 # tests the later entrants; {test_from: YEAR} says which\n"
 )
+_LATER = (
+    "  # later: [1 year, 3 years]       # scores the same people again, so long after the index\n"
+)
+_WEIGHT = "  # weight: sampling_weight        # for a survey, or a sample that keeps every case"
 _TEMPLATES = files("misscvae_lite") / "templates"
 
 
@@ -43,8 +47,8 @@ def _table_study(
     id: str | None,
     drop: Sequence[str],
     time_unit: str | None,
-) -> str:
-    """Describe the user's table, having checked that it has these columns."""
+) -> tuple[str, str]:
+    """Describe the user's table, having checked its columns, and propose lines for `analysis:`."""
     if time_unit is not None and time_unit not in DAYS:
         raise ValueError(f"--time-unit cannot be '{time_unit}'. {suggest(time_unit, DAYS)}")
     # Faults in other columns are left for the run, when there is a study file to mend them in.
@@ -67,7 +71,16 @@ def _table_study(
         )
     elif time_unit is None:
         say(f"'{duration}' is named for {unit}, so study.yml has `time_unit: {unit}`.")
-    return _template("table.txt").format(**quoted, time_unit=unit or "")
+    roles = {"duration": duration, "event": event, "id": id, "drop": list(drop)}
+    data = Table.model_validate({"format": "table", "path": table} | roles)
+    columns, weight = proposals.readable_columns(data), _WEIGHT
+    if proposed := proposals.weight(columns, data):
+        data = data.model_copy(update={"weight": proposed})
+        weight = f"  weight: {json.dumps(proposed, ensure_ascii=False)}  # proposed, so check it: sampling weights"
+        say(f"'{proposed}' looks like sampling weights, so study.yml names it as `weight`.")
+    declared = "".join(f"  {line}\n" for line in proposals.declarations(columns, data).values())
+    say(f"These stand under `analysis:` in study.yml:\n{declared.rstrip()}")
+    return _template("table.txt").format(**quoted, time_unit=unit or "", weight=weight), declared
 
 
 def new_study(
@@ -100,14 +113,11 @@ def new_study(
             options |= {"horizons": "[5 years]", "declared": _template("paper.txt")}
     else:
         outcome = duration or "duration", event or "event"
-        text = _table_study(target, Path(table), *outcome, id, drop, time_unit)
-        roles = {"duration": outcome[0], "event": outcome[1], "id": id, "drop": list(drop)}
-        data = Table.model_validate({"format": "table", "path": table} | roles)
-        declared = "".join(f"  {line}\n" for line in proposals.declarations(data).values())
-        say(f"These stand under `analysis:` in study.yml:\n{declared.rstrip()}")
+        text, declared = _table_study(target, Path(table), *outcome, id, drop, time_unit)
         options = {"horizons": "[]", "together": "false", "declared": declared}
     # In the study of mortality everyone enters on one day, so nobody is a later entrant.
     options["temporal"] = "" if study == "mortality" and table is None else _TEMPORAL
+    options["later"] = _LATER if table is None else ""  # a table has no later records
     with writing(target), scratch_folder(target) as scratch:
         written = {
             "study.yml": text + _template("analysis.txt").format(**options),

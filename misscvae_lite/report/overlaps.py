@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from misscvae_lite.study.plan import Horizon
@@ -17,7 +18,10 @@ SOON_SEEN = 5000  # people, who show most of the groups that any number would
 
 
 class Overlaps:
-    """Knows a study's horizons, and its breakdowns: the `codes` of everyone's group in each."""
+    """Knows a study's horizons, and its breakdowns: the `codes` of everyone's group in each.
+
+    `on_any_day` gives those who are counted at each horizon, at the index and at later dates.
+    """
 
     def __init__(
         self,
@@ -26,15 +30,18 @@ class Overlaps:
         codes: Sequence[np.ndarray],
         people: int,
         least: int,
+        on_any_day: Callable[[], list[AtHorizon]],
     ) -> None:
         self.everyone, self.horizons, self.least = everyone, horizons, least
-        self.codes, self.people = codes, people
+        self.codes, self.people, self.on_any_day = codes, people, on_any_day
         self._known: WeakKeyDictionary[AtHorizon, bool] = WeakKeyDictionary()
 
     def tell(self, at: AtHorizon) -> bool:
         """Whether counts of these people would tell of a few, beside those of another group."""
         if self.least and at not in self._known:
-            signs = self._changed_for_a_few, self._near_a_later_horizon, self._near_a_whole_group
+            is_later = at.since is not None and at.since.time > 0
+            near_others = self._near_another_day if is_later else self._near_a_whole_group
+            signs = self._changed_for_a_few, self._near_a_later_horizon, near_others
             self._known[at] = any(sign(at) for sign in signs)
         return self._known.get(at, False)
 
@@ -53,6 +60,35 @@ class Overlaps:
     def _near_a_later_horizon(self, at: AtHorizon) -> bool:
         later = [horizon.time for horizon in self.horizons if horizon.time > at.horizon.time]
         return any(events_between(at, at.horizon.time, time) < self.least for time in later)
+
+    def _near_another_day(self, at: AtHorizon) -> bool:
+        """Whether a later consultation's people, or its events, are another's but for a few.
+
+        Its events lie between two times since the index. Where the report also counts the events
+        by each of those times, it tells how many fell to people who are no longer here.
+        """
+        assert at.since
+        start, end = at.since.time, at.since.time + at.horizon.time
+        is_here, is_a_case = self._marked(at.people.index), self._marked(at.people.index[at.had])
+        for other in self.on_any_day():
+            if other.since is None or other.since.time > start:
+                continue
+            has_left = ~is_here[other.people.index]
+            differences = [(other.had & has_left).sum(), (~other.had & has_left).sum()]
+            differences.append((is_a_case != self._marked(other.people.index[other.had])).sum())
+            if self._is_counted(other, start) and self._is_counted(other, end):
+                ended = other.since.time + other.people["duration"]
+                between = (other.people["event"] == 1) & ended.between(start, end, "right")
+                differences.append((between & has_left).sum())
+            if any(0 < people < self.least for people in differences):
+                return True
+        return False
+
+    def _is_counted(self, at: AtHorizon, time: float) -> bool:
+        """Whether the report gives these people's events by about this time since the index."""
+        assert at.since
+        shown = [horizon.time for horizon in self.horizons] + [np.inf] * (not at.since.time)
+        return any(events_between(at, time - at.since.time, each) == 0 for each in shown)
 
     def _near_a_whole_group(self, at: AtHorizon) -> bool:
         """Whether they are all but a few of the cohort, or of some groups of one breakdown."""
@@ -74,7 +110,7 @@ class Overlaps:
                 return True
         return False
 
-    def _marked(self, rows: np.ndarray) -> NDArray[np.bool_]:
+    def _marked(self, rows: np.ndarray | pd.Index) -> NDArray[np.bool_]:
         marks = np.zeros(self.people, dtype=bool)
         marks[rows] = True
         return marks

@@ -54,6 +54,12 @@ def tripod(outputs: list[dict[str, Any]]) -> Table:
     return Table("tripod", "TRIPOD+AI", caption, rows, appendix=True)
 
 
+def _has_percentages(output: dict[str, Any]) -> bool:
+    return output["counts"] and any(
+        str(cell).endswith("%)") for row in output["rows"] for cell in row
+    )
+
+
 def _write(study: Workspace, folder: Path, exact: bool) -> None:
     released = study.released(exact)
     outputs = [*released, tripod(numbered(released)).record()]
@@ -69,6 +75,8 @@ def _write(study: Workspace, folder: Path, exact: bool) -> None:
         for output in sorted(shown, key=lambda output: output["appendix"]):
             if output["counts"] and study.rules.threshold and not exact:
                 output["caption"] += f" Counts are rounded to the nearest {study.rules.base}."
+            if study.cohort.weight and _has_percentages(output):
+                output["caption"] += " Counts are of people, and percentages are weighted."
             heading = "Appendix" if output["appendix"] else output["section"]
             sections.setdefault(heading, []).append(output)
             parts = {f"{output['anchor']}_{part['name']}": part for part in output["parts"]}
@@ -86,9 +94,7 @@ def _write(study: Workspace, folder: Path, exact: bool) -> None:
             entry=study.entry and readable(study.entry),
             exact=exact,
             unknown=[study.cohort.known.title(name, unit=False) for name in study.unknown],
-            remarks_on_blanks=accounts.remarks_on_blanks,
-            remarks_on_remedies=accounts.remarks_on_remedies,
-            remarks_on_stability=accounts.remarks_on_stability,
+            accounts=accounts,
             is_large=len(study.cohort.table) > MAX_ROWS,
             made={output["name"] for output in shown},
             findings=sorted(findings, key=lambda finding: not finding["leads"]),

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from nbformat import NotebookNode
 
+from misscvae_lite.cprd.study import load_study
+from misscvae_lite.data.names import plain
 from misscvae_lite.data.small_groups import pooling_note
 from misscvae_lite.importing import import_for_good
 from misscvae_lite.progress import say, stage
 from misscvae_lite.runner import Job, Runner
 from misscvae_lite.study import needs
 from misscvae_lite.study.execute import Kernel
-from misscvae_lite.study.pairs import notebooks_in_step, read_notebook, write_notebooks
+from misscvae_lite.study.pairs import ON_REQUEST, notebooks_in_step, read_notebook, write_notebooks
 from misscvae_lite.study.runs import Run, start_run
 from misscvae_lite.study.together import work_together
-from misscvae_lite.study.upgrade import upgrade_notebooks, upgrade_study_file
+from misscvae_lite.study.upgrade import check_notebooks, upgrade_notebooks, upgrade_study_file
 
 if TYPE_CHECKING:
     from misscvae_lite.report.workspace import Workspace
@@ -44,10 +46,20 @@ def run_study(
         if not notebooks_in_step(folder):
             write_notebooks(folder)
             say(f"Wrote the templates to {folder}. They are yours to edit.")
+        if absent := [path for path in requested(file) if not (folder / path.name).exists()]:
+            write_notebooks(folder, absent)
+            say(f"Added {' and '.join(path.name for path in absent)} to {folder}.")
         notebooks = {path.stem: read_notebook(path) for path in notebooks_in_step(folder)}
         with Kernel(folder, run.environment, WORKSPACE) as kernel:
             study = prepare(run, file, runner, notebooks)
+            check_notebooks(folder, notebooks, study.cohort.weight, study.analysis.at_most)
             return release(run, study, kernel, notebooks, f"../{file.name}")
+
+
+def requested(file: Path) -> list[Path]:
+    """Return the further templates that a study file's `analysis:` asks for."""
+    asked = {plain(key) for key, value in load_study(file).analysis.items() if value}
+    return [template for key, template in ON_REQUEST.items() if plain(key) in asked]
 
 
 def prepare(

@@ -8,7 +8,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 
-from misscvae_lite.metrics import Score
+from misscvae_lite.metrics import Score, fit_censoring
 from misscvae_lite.study.predictions import AtHorizon
 
 N_PARTS = 50  # that are left out in turn, for the interval of a statistic that brings none
@@ -76,11 +76,24 @@ class Statistic:
 
     def _jackknife(self, at: AtHorizon, value: float) -> Score:
         """Over people and, if they are known, over practices, as the metrics' own intervals are."""
+        self._check_weighted(at, value)
         over_people = self._leaving_out(at, value, np.arange(len(at.people)))
         if (clusters := at.weights["clusters"]) is None:
             return over_people
         over_practices = self._leaving_out(at, value, pd.factorize(clusters)[0])
         return replace(over_practices, over_people=over_people)
+
+    def _check_weighted(self, at: AtHorizon, value: float) -> None:
+        """Stop on a function that gives a weighted sample just what it gives an unweighted one."""
+        if at.sample_weight is None or at.sample_weight.nunique() == 1:
+            return
+        duration, event, _ = at.outcome
+        people, censoring = at.people.drop(columns="weight"), fit_censoring(duration, event > 0)
+        if _number(self._apply(replace(at, people=people, censoring=censoring))) == value:
+            raise ValueError(
+                f"The statistic {self.name!r} ignores the study's sampling weights. Pass its "
+                "`**weights` on to a metric, or use `sample_weight`, which is among them."
+            )
 
     def _leaving_out(self, at: AtHorizon, value: float, units: np.ndarray) -> Score:
         """Deal the units into parts at random, since a table may be sorted by its outcome."""

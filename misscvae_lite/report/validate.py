@@ -10,7 +10,7 @@ from misscvae_lite.report.run import WORKSPACE, prepare, release
 from misscvae_lite.runner import Runner
 from misscvae_lite.study.design import EXISTING_RISKS
 from misscvae_lite.study.execute import Kernel
-from misscvae_lite.study.pairs import TEMPLATES, read_notebook
+from misscvae_lite.study.pairs import ON_REQUEST, TEMPLATES, read_notebook
 from misscvae_lite.study.runs import start_run
 
 
@@ -57,8 +57,9 @@ def validate_model(
                     with in_file(option):
                         changed[copies[option]] = make()
 
-        # The last template is for a new model.
-        notebooks = {template.stem: read_notebook(template) for template in TEMPLATES[:3]}
+        templates = TEMPLATES[:3]  # the fourth is for a new model
+        templates += [ON_REQUEST["later"]] if study.consultations else []
+        notebooks = {template.stem: read_notebook(template) for template in templates}
         report = release(run, study, kernel, notebooks, str(file), make_copies)
         for output in study.released():
             if output["title"] == "Advice":

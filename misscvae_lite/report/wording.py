@@ -76,6 +76,32 @@ def cost_of_losses(share: float, before: Cell, not_recorded: Cell, unknown: Cell
     )
 
 
+def over_time(days: list[Row]) -> str:
+    """Give C at the index and on the last day, and say where O/E is furthest from 1 after it.
+
+    The rows have `Time since index`, `Uno's C` and `O/E`, and the first is the index.
+    """
+    first, *later = days
+    text = words(
+        "a C of {} at the index, and {} after {}.",
+        first["Uno's C"],
+        later[-1]["Uno's C"],
+        later[-1]["Time since index"],
+    )
+    ratios = [(str(row["Time since index"]), row["O/E"]) for row in later]
+    if found := worst([(when, cell) for when, cell in ratios if isinstance(cell, Cell)]):
+        when, cell = found
+        text += words(
+            " Observed over expected risk is {} at the index. At a later date it is worst after "
+            "{}, at {}{}.",
+            bare(first["O/E"]),
+            when,
+            cell,
+            _verdict(cell) or ", which chance could explain",
+        )
+    return text
+
+
 def _verdict(ratio: Cell) -> str:
     return f", so the risks are then {_too(ratio)}" if is_off(ratio) else ""
 

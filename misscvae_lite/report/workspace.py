@@ -29,6 +29,7 @@ from misscvae_lite.report.overlaps import Overlaps
 from misscvae_lite.report.pooling import pool
 from misscvae_lite.study.cohorts import printable
 from misscvae_lite.study.design import Design
+from misscvae_lite.study.later import AT_THE_INDEX
 from misscvae_lite.study.predictions import AtHorizon
 from misscvae_lite.study.runs import places
 
@@ -56,7 +57,8 @@ class Workspace(Design):
         super()._open(file)
         with in_file(file.name):
             vouched = printable(self.cohort, self.definition, self.analysis)
-            self.rules = Rules(self.analysis.small_cell_threshold, vouched, self.cohort.known)
+            threshold, cohort = self.analysis.small_cell_threshold, self.cohort
+            self.rules = Rules(threshold, vouched, cohort.known, cohort.weights)
             self.subgroups = choose_subgroups(self.cohort, self.analysis, self.rules)
 
     def _forget(self) -> None:
@@ -71,9 +73,18 @@ class Workspace(Design):
     @cached_property
     def _overlaps(self) -> Overlaps:
         codes = self._once("breakdowns", Workspace._breakdowns)
-        made = Overlaps(self.everyone, self.horizons, codes, len(self._opened[0]), self.rules.least)
+        people, least = len(self._opened[0]), self.rules.least
+        made = Overlaps(
+            self.everyone, self.horizons, codes, people, least, self._everyone_on_any_day
+        )
         one: Overlaps = vars(self).setdefault("_overlaps", made)  # however many threads ask at once
         return one
+
+    def _everyone_on_any_day(self) -> list[AtHorizon]:
+        """Those whom the report counts at each horizon: at the index, and then on later days."""
+        at_the_index = [replace(self.everyone(each), since=AT_THE_INDEX) for each in self.horizons]
+        later = [at for day in self.consultations for at in self._everyone_at(day)]
+        return [at.take(pd.Series(self.main.tested)) for at in at_the_index + later]
 
     def _breakdowns(self) -> list[np.ndarray]:
         """Everyone's group in each that the templates can show: a subgroup, or a column's level."""
@@ -157,7 +168,8 @@ class Workspace(Design):
 
         They would if only a few events lie between their horizon and a later one, or if only a few
         events set them apart from the whole cohort, or from a region, a subgroup or a level.
-        So would a reading of the blanks that changes the risks of only a few with the outcome.
+        So would a reading of the blanks that changes the risks of only a few with the outcome, and
+        a later consultation that only a few events set apart from an earlier one.
         """
         if isinstance(cells, Mapping):
             return {name: self.guarded(at, cell) for name, cell in cells.items()}

@@ -1,19 +1,24 @@
 """A study's cohort: built once, kept in private/, and made ready for the analysis."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from filelock import FileLock
+from numpy.typing import NDArray
 
 from misscvae_lite import metrics
 from misscvae_lite.baselines import load_model
-from misscvae_lite.cprd import Cohort, build_cohort
+from misscvae_lite.cprd import Cohort, build_with_later
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.study import Study
+from misscvae_lite.data.checks.repeats import refuse_same_people
+from misscvae_lite.data.checks.sampling import refuse_ignored, refuse_unequal
+from misscvae_lite.data.copies import merge_copies
 from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.names import find_column, plain
 from misscvae_lite.data.outcomes import DAYS
@@ -24,16 +29,21 @@ from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import code_key, files_key, key
 from misscvae_lite.refusals import STUDY, worded
 from misscvae_lite.study.inherited import read_as_trained
-from misscvae_lite.study.plan import Horizon, events_by
+from misscvae_lite.study.plan import Horizon
 from misscvae_lite.study.settings import Analysis, smallest_shown
 
-COHORT = "cohort.parquet"
+COHORT, LATER = "cohort.parquet", "later"
+COPIES = "copies_of_the_row"  # the column of weights, where only copies make them unequal
 
 
-def stored_cohort(
-    definition: Study, written: dict[str, Any], private: Path, model: Path | None = None
-) -> Cohort:
-    """Return the cohort, building it only if its rules, its files or the code have changed.
+def stored_cohorts(
+    definition: Study,
+    written: dict[str, Any],
+    private: Path,
+    model: Path | None = None,
+    later_days: Sequence[int] = (),
+) -> list[Cohort]:
+    """Return the cohort, and its people so many days later. They are built only when they must be.
 
     The key holds the settings as they are `written`, with paths that survive a move of the folder.
     A table is read as a saved `model`'s was, so that model is part of the key.
@@ -43,21 +53,26 @@ def stored_cohort(
     said, is_table = definition.declared, isinstance(definition.data, Table)
     declared = said.model_dump(exclude={"existing_risks"}) if is_table else None
     wanted = key(code_key("data", "cprd"), rules, declared, said.risk_scales, sorted(files))
+    wanted = key(wanted, list(later_days))
     if model and is_table:
         wanted = key(wanted, code_key("study"), files_key(model.iterdir()))
     stamp = private / "cohort.key"
+    paths = [private / COHORT, *(private / LATER / f"day_{days}.parquet" for days in later_days)]
     private.mkdir(parents=True, exist_ok=True)
     with FileLock(private / ".cohort.lock"):  # a notebook may open the study as a run starts
         kept = stamp.exists() and stamp.read_text(encoding="utf-8") == wanted
-        if not (kept and (private / COHORT).exists()):
+        if not (kept and all(path.exists() for path in paths)):
             stamp.unlink(missing_ok=True)
             if model:
                 with worded(STUDY):
                     definition = read_as_trained(definition, load_model(model))
-            build_cohort(definition, scratch=private).save(private / COHORT)
+            first, later = build_with_later(definition, later_days, scratch=private)
+            for cohort, path in zip([first, *later], paths, strict=True):
+                cohort.save(path)
+            del first, later, cohort
             with atomic_path(stamp) as scratch:
                 scratch.write_text(wanted, encoding="utf-8")
-        return Cohort.load(private / COHORT)
+        return list(map(Cohort.load, paths))
 
 
 def time_unit(cohort: Cohort) -> str:
@@ -107,6 +122,11 @@ def only_predictors(cohort: Cohort, kept: Collection[str]) -> Cohort:
     )
 
 
+def weights_of(cohort: Cohort, rows: NDArray[np.bool_] | slice) -> pd.Series | None:
+    """Return some people's sampling weights, or None in a study without weights."""
+    return None if cohort.weights is None else cohort.weights[rows]
+
+
 def with_columns(table: pd.DataFrame, new: Mapping[str, Any]) -> pd.DataFrame:
     """Return the table with these columns added or replaced. `assign` would copy the others."""
     return side_by_side({name: table[name] for name in table.columns} | dict(new), table.index)
@@ -138,29 +158,83 @@ def with_compact_ids(cohort: Cohort) -> Cohort:
     return replace(cohort, table=table)
 
 
-def set_roles(cohort: Cohort, analysis: Analysis) -> Cohort:
+def without_copies(cohort: Cohort) -> Cohort:
+    """Return a table's cohort with each set of copies as one person, who has all of their weight.
+
+    So no copy crosses a fold, and no count or small group is made of one person many times.
+    """
+    table, given = cohort.table, cohort.weights
+    duration, event = table["duration"].to_numpy(float), table["event"].to_numpy()
+    weights = None if given is None else given.to_numpy(float)
+    merged = merge_copies(
+        only(table, cohort.predictors), duration, event, weights, table[cohort.id]
+    )
+    if merged is None:
+        return cohort
+    step = ["Copy of another row", len(table) - len(merged.rows), len(merged.rows)]
+    table, known = table.iloc[merged.rows].reset_index(drop=True), cohort.known
+    if merged.weights is not None or known.weight:
+        known = replace(known, weight=known.weight or COPIES)
+        table = with_columns(
+            table, {known.weight: 1.0 if merged.weights is None else merged.weights}
+        )
+    return replace(cohort, table=table, known=known, flow=with_step(cohort.flow, step))
+
+
+def with_step(flow: pd.DataFrame, step: list[Any]) -> pd.DataFrame:
+    """Add to a cohort's flow a step, how many it excluded, and how many remain."""
+    return pd.concat([flow, pd.DataFrame([step], columns=flow.columns)], ignore_index=True)
+
+
+def check_design(cohort: Cohort, analysis: Analysis, read: Collection[str]) -> None:
+    """Stop a validation on weights that it would ignore or that are too unequal, and on repeats.
+
+    A fit makes these checks on its predictors, but a validation leaves most columns unread.
+
+    Args:
+        read: The predictors of the saved model, if there is one.
+    """
+    vouched, table = set(map(plain, analysis.known_at_start)), cohort.table
+    doubted = [name for name in cohort.predictors if plain(name) not in vouched]
+    refuse_unequal(cohort.weights, cohort.weight)
+    if cohort.weight in (None, COPIES):
+        unread = [name for name in doubted if plain(name) not in map(plain, read)]
+        refuse_ignored(only(table, unread), table["event"])
+    if doubted and not read:
+        duration, event = table["duration"].to_numpy(float), table["event"].to_numpy()
+        refuse_same_people(only(table, doubted), duration, event, cohort.time_unit)
+
+
+def set_roles(cohort: Cohort, analysis: Analysis, dropped: Collection[str]) -> Cohort:
     """Keep existing risks and the time of entry out of the predictors, and note vouched ones."""
     others = {_risk_column(cohort, analysis, name) for name in analysis.existing_risks}
     entry = entry_column(cohort, analysis)
     cohort = only_predictors(cohort, set(cohort.predictors) - others - {entry})
     source = "analysis.known_at_start: the cohort"
-    vouched = [find_column(name, cohort.predictors, source) for name in analysis.known_at_start]
+    unread = set(map(plain, filter(None, [*dropped, cohort.practice, cohort.region, entry])))
+    unread -= set(map(plain, cohort.predictors))
+    vouched = [
+        find_column(name, [*cohort.predictors, cohort.known.duration], source)
+        for name in analysis.known_at_start
+        if plain(name) not in unread  # which the table's reader has passed
+    ]
     return replace(cohort, known=replace(cohort.known, known_at_start=vouched))
 
 
 def pooled(cohort: Cohort, analysis: Analysis) -> tuple[Cohort, pd.DataFrame]:
     """Return the cohort with its small groups pooled, and the private account of what was.
 
-    Ids, dates and existing risks have no groups that a report shows, so they stay as they are.
+    Ids, dates, weights and existing risks have no groups that a report shows, and stay as they are.
     """
     threshold, table = smallest_shown(analysis.small_cell_threshold), cohort.table
     risks = [_risk_column(cohort, analysis, name) for name in analysis.existing_risks]
-    kept = [cohort.id, cohort.practice, entry_column(cohort, analysis), *risks, "duration", "event"]
+    kept = [cohort.id, cohort.practice, cohort.weight, entry_column(cohort, analysis), *risks]
+    kept += ["duration", "event"]
     others = table[:0].select_dtypes(exclude=["datetime", "datetimetz"]).columns.difference(kept)
     columns = [name for name in table.columns if name in [*cohort.predictors, *others]]
     changed = pool_table(only(table, columns), threshold, cohort.known)
     cohort = with_pooled_events(cohort, analysis)
-    changed["event"], known = cohort.table["event"], cohort.known
+    changed, known = with_columns(changed, {"event": cohort.table["event"]}), cohort.known
     new = with_columns(table, {str(name): changed[name] for name in changed})
     labels = dict(known.labels)
     for name in labels.keys() & set(new.columns):
@@ -219,14 +293,16 @@ def existing_risks(cohort: Cohort, analysis: Analysis, name: str, horizon: Horiz
         fix = "Write `scale: percent`." if could_be_percent else "Leave unknown risks blank."
         raise ValueError(f"{where} has values outside 0 to {certain}. {fix}")
     known = cohort.y[values.notna()]
-    seen = events_by(known, horizon.time) / len(known)
+    weights = weights_of(cohort, values.notna().to_numpy())
+    had = (known["event"] == 1) & (known["duration"] <= horizon.time)
+    seen = np.average(had, weights=weights)
     if scale == "percent" and values.max() <= 1 and seen > 10 * values.mean() / 100:
         raise ValueError(
             f"{where} never exceeds 1, which as a percentage is far below the risk observed. "
             "Write `scale: proportion`."
         )
     risks = values.astype(float) / certain
-    if _is_survival(risks.dropna(), known, horizon):
+    if _is_survival(risks.dropna(), known, horizon, weights):
         raise ValueError(
             f"{where} seems to be the chance of surviving, since people with higher values have "
             f"the outcome less often. Give the risk instead, which is {certain} less each value. "
@@ -235,16 +311,22 @@ def existing_risks(cohort: Cohort, analysis: Analysis, name: str, horizon: Horiz
     return risks
 
 
-def _is_survival(values: pd.Series, y: pd.DataFrame, horizon: Horizon) -> bool:
+def _is_survival(
+    values: pd.Series, y: pd.DataFrame, horizon: Horizon, weights: pd.Series | None
+) -> bool:
     """Whether values rank people backwards, at a level that suits the chance of no event.
 
     A useless score ranks people at random, so the evidence must be strong. Less will do where the
     level alone is far from any risk that was seen.
     """
     outcome = y["duration"], y["event"], horizon.time
-    c = metrics.harrell_c(values, *outcome)
-    observed, mean = metrics.observed_risk(*outcome).value, values.mean()
+    c = metrics.harrell_c(values, *outcome, sample_weight=weights)
+    observed = metrics.observed_risk(*outcome, sample_weight=weights).value
+    mean = np.average(values, weights=weights)
     errors = 1.7 if abs(mean - observed) > 0.5 else 3.1  # one-sided levels of 5% and 0.1%
     backwards = c.value < min(0.47, 0.5 - errors * c.error)
-    as_risk, as_survival = (metrics.brier_at(risk, *outcome).value for risk in (values, 1 - values))
+    as_risk, as_survival = (
+        metrics.brier_at(risk, *outcome, sample_weight=weights).value
+        for risk in (values, 1 - values)
+    )
     return bool(backwards and (mean > 0.5 or as_survival < as_risk))

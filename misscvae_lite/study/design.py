@@ -1,34 +1,28 @@
-"""A study opened from its file: its cohort, horizons and folds, and the predictions they give."""
+"""The predictions and the models of an opened study, each made when it is first asked for."""
 
-import os
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 
-from misscvae_lite import metrics
 from misscvae_lite.baselines import NAMES
 from misscvae_lite.baselines.titles import REFIT
-from misscvae_lite.cprd import Cohort
-from misscvae_lite.cprd.study import study_from
-from misscvae_lite.data.reading.frames import only, release
-from misscvae_lite.data.reading.yaml_file import read_yaml, validate
+from misscvae_lite.data.reading.frames import only
 from misscvae_lite.keys import code_key, files_key, key
-from misscvae_lite.memory import give_back
-from misscvae_lite.refusals import STUDY, in_file, worded
 from misscvae_lite.runner import Job, Runner
-from misscvae_lite.study import cohorts, proposals, rivals, samples
+from misscvae_lite.study import cohorts, rivals, samples
 from misscvae_lite.study.curves import Curves, gather
 from misscvae_lite.study.external import External
 from misscvae_lite.study.fitting import Fitter, predict_curves
-from misscvae_lite.study.plan import Horizon, choose_horizons, read_horizon
+from misscvae_lite.study.later import AT_THE_INDEX
+from misscvae_lite.study.opened import OpenedStudy
+from misscvae_lite.study.plan import Horizon
 from misscvae_lite.study.predictions import AtHorizon, Predictions
 from misscvae_lite.study.readings import (
     READINGS,
@@ -38,17 +32,17 @@ from misscvae_lite.study.readings import (
     side_by_side,
 )
 from misscvae_lite.study.remedies import REMEDIES, Validator, recalibration_line
-from misscvae_lite.study.runs import Run, places, this_run
-from misscvae_lite.study.settings import COMPARATOR, JUDGED, Analysis
+from misscvae_lite.study.runs import Run
+from misscvae_lite.study.settings import COMPARATOR, JUDGED
+from misscvae_lite.study.short_lists import ShortLists, lengths
 from misscvae_lite.study.sides import Impossible, Rows
-from misscvae_lite.study.splits import Setting, external_setting, make_settings, remedy_setting
+from misscvae_lite.study.splits import Setting
 
-T = TypeVar("T")
 #: For `model`: validate the study's columns of existing risks, with no saved model.
 EXISTING_RISKS = ""
 
 
-class Design:
+class Design(OpenedStudy):
     """A study's plan, settled and checked as it opens. Models are fitted when they are asked for.
 
     Args:
@@ -67,6 +61,8 @@ class Design:
         entry: The column that says when each person entered, if one is known.
         developing: Whether models are fitted. If not, `validated` is the saved model, if any.
         remedy_setting: In a validation, the folds on which the remedies are judged.
+        copies: How many rows of a table were copies of others, and were merged into weights.
+        carried_forward: The predictors that keep their values from the index at later dates.
         unknown: The predictors of a saved model whose blanks are taken as unknown.
         same_people: Whether that model seems to have seen the outcomes of this very cohort.
         notes: What a reader of the results should know. They hold no counts.
@@ -75,155 +71,28 @@ class Design:
         runner: Where its fits run. In a run that follows `--jobs` and `--scheduler`.
     """
 
-    def __init__(
-        self, path: str | os.PathLike[str], model: str | os.PathLike[str] | None = None
-    ) -> None:
-        file = Path(path).resolve()
-        self._run = this_run(file)
-        self._model = None if model is None else str(model)
-        opened = _mapped(self._run.opened) if self._run else None
-        if opened and self._model in (None, opened["_model"]):
-            vars(self).update(opened)
-        else:
-            self._open(file)
-        self._forget()
-
-    def _open(self, file: Path) -> None:
-        written = read_yaml(file)
-        self.private = places(file)[0]
-        self.outputs = self._run.outputs if self._run else self.private / "interactive"
-        self._run = None  # whose work on its own cohort may not be true of this one
-        self.definition = study_from(written, file)
-        self.analysis = validate(Analysis, self.definition.analysis, file, "analysis")
-        saved = Path(self._model) if self._model else None
-        built = cohorts.stored_cohort(self.definition, written, self.private, saved)
-        self.synthetic, self.developing = built.synthetic, self._model is None
-        with worded(STUDY), in_file(file.name):
-            self._plan(built)
-        self._fitter = Fitter(self.cohort, self.analysis, self.private / "fits")
-        on_a_card = self.analysis.model.get("device", "cpu") != "cpu"  # which the fits would share
-        self.runner = Runner(1 if on_a_card else None)
-
     def _forget(self) -> None:
-        """Start with nothing worked out from the cohort, which a notebook may yet change."""
+        super()._forget()
         self._predicted: dict[tuple[Setting, str], dict[str, Predictions]] = {}
-        self._everyone: dict[Horizon, AtHorizon] = {}
         self._held_out: dict[Setting, list[AtHorizon]] = {}
         self._tested: dict[Setting, pd.DataFrame] = {}
-        self._fitter.forget()
-
-    def _plan(self, built: Cohort) -> None:
-        analysis, risks = self.analysis, list(self.analysis.existing_risks)
-        if built.table.empty:
-            flow = self.private / "cohort_flow.csv"
-            raise ValueError(f"nobody is left in the cohort. {flow} shows why.")
-        self.time_unit = unit = cohorts.time_unit(built)
-        self.notes = cohorts.blank_outcomes(built)
-        self.cohort = cohorts.set_roles(cohorts.with_compact_ids(built), analysis)
-        self.entry = cohorts.entry_column(self.cohort, analysis)
-        if not (self.entry or analysis.calendar_time):
-            proposals.ask_for_entry(self.definition)
-        self.validated: Any = None
-        self._external, self.methods, last = None, list[str](), np.inf
-        if not self._model:
-            if analysis.unknown_if_blank:
-                raise ValueError(
-                    "analysis.unknown_if_blank is for validating a saved model in a cohort that "
-                    "lacks some of its predictors. A model that is developed here learns what a "
-                    "blank means, and its report compares both readings. Remove the key, or run "
-                    "`misscvae validate MODEL STUDY.yml`."
-                )
-            self.cohort, self.pooled = cohorts.pooled(self.cohort, analysis)
-        if self._model:  # which pools those whom the model is for
-            self._external = external = External(Path(self._model), self.cohort, unit, analysis)
-            self.cohort, self.pooled = external.cohort, external.pooled
-            self.validated, last = external.model, external.last_time
-            if self.validated.meaning_.event_codes:
-                self.notes += cohorts.borrowed_codes(built, self.definition)
-            self.notes += external.notes
-            self.methods = [external.method]
-        elif self.developing:
-            self.methods = list(dict.fromkeys([JUDGED, COMPARATOR, *analysis.methods]))
-        elif risks:
-            analysis = analysis.model_copy(update={"horizons": []})  # each has its own
-        else:
-            raise ValueError(
-                "there is nothing to validate. Name a saved model before the study file, or a "
-                "column of risks under analysis.existing_risks."
-            )
-        self.same_people = bool(self._external and self._external.same_people)
-        self.unknown = self._external.unknown if self._external else []
-        self.horizons = choose_horizons(self.cohort.y, unit, analysis, last)
-        if self.developing:
-            self.settings = make_settings(self.cohort, unit, analysis, self.horizons)
-        else:
-            self.settings = {"external": external_setting(self.cohort, self.horizons)}
-            self.remedy_setting = remedy_setting(self.cohort, analysis, self.horizons)
-        self.main = next(iter(self.settings.values()))
-        self._risks = {name: self._existing_risks(name) for name in risks}
-        if not self.methods:  # the column that looks furthest ahead is the one that is judged
-            risks.sort(key=lambda name: -self._risks[name][0].time)
-        self.judged, self.comparator = [*self.methods, *risks][0], [*self.methods, *risks, None][1]
-        self.notes += [
-            f"{setting.title}: too few people are followed for {self.horizons[-1].label}, so this "
-            f"setting is scored up to {setting.horizon.label}."
-            for setting in self.settings.values()
-            if setting.horizon != self.horizons[-1]
-        ]
-
-    def _existing_risks(self, name: str) -> tuple[Horizon, pd.Series]:
-        typed = self.analysis.existing_risks[name].horizon
-        horizon = read_horizon(typed, self.cohort.y, self.time_unit)
-        return horizon, cohorts.existing_risks(self.cohort, self.analysis, name, horizon)
-
-    def check(self) -> None:
-        """Make the checks that opening leaves out for their cost: on predictors and on methods."""
-        with worded(STUDY), in_file(self.definition.file.name):
-            if self.methods:
-                self._fitter.check_cohort()
-            if self.developing:
-                self._fitter.check_methods(self.methods)
 
     def join(self, run: Run, runner: Runner) -> None:
-        """Give a run's notebooks this study as it was opened, whatever is edited while they run.
-
-        They map its arrays from one file, as this process does from now on, so all share one copy.
-        """
-        self._run, self.outputs, self.runner = run, run.outputs, runner
         if not self.developing:  # a validation keeps only its latest curves
             for earlier in set(self.private.glob("validation/*")) - {self._validation_folder}:
                 shutil.rmtree(earlier) if earlier.is_dir() else earlier.unlink()
-        self._forget()
-        joblib.dump(self._shared_state(), run.opened)
-        vars(self).clear()
-        vars(self).update(_mapped(run.opened))
-        self._forget()
-        release()
-        give_back()
+        super().join(run, runner)
 
     def _shared_state(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_validator"}
-
-    def _once(self, name: str, make: Callable[[Self], T]) -> T:
-        """Work something out once for all of a run's notebooks, from the study as it was opened."""
-        if self._run is None:
-            return make(self)
-
-        def write(run: Run, path: Path) -> None:
-            fresh = object.__new__(type(self))
-            vars(fresh).update(_mapped(run.opened))
-            fresh._forget()
-            joblib.dump(make(fresh), path)
-
-        (job := Job(self._run.folder / name, write)).do(self._run)
-        found: T = _mapped(job.path)
-        return found
+        return {name: x for name, x in super()._shared_state().items() if name != "_validator"}
 
     def work(self, folds: bool = True, final: bool = True) -> tuple[list[Job], Any]:
         """Return the jobs that the templates ask for, in that order, and what those jobs share."""
         if not self.developing:
             return self._validator.jobs(), self._validator
         jobs = self._fold_jobs(self.settings.values(), self.methods) if folds else []
+        if folds and self.analysis.at_most:
+            jobs += [job for own in self._jobs_by_length().values() for job in own]
         if final:
             jobs += [self._fitter.final(method) for method in (JUDGED, COMPARATOR)]
             jobs += self._fitter.refits(self.main.horizon, self.sample)
@@ -236,43 +105,12 @@ class Design:
         shares = sum(len(each.horizons) * each.tested.mean() for each in self.settings.values())
         return max(1, round(methods * shares))
 
-    @cached_property
-    def censoring(self) -> metrics.Censoring:
-        """Everyone's chance of being followed, given the predictors, region and time of entry."""
-        return self._once("censoring", Design._fit_censoring)
-
-    def _fit_censoring(self) -> metrics.Censoring:
-        cohort, y = self.cohort, self.cohort.y
-        columns = list(dict.fromkeys(filter(None, [*cohort.predictors, cohort.region, self.entry])))
-        known = only(cohort.table, columns) if columns else None
-        return metrics.fit_censoring(y["duration"], y["event"] > 0, known, self.horizons[-1].time)
-
-    @cached_property
-    def sample(self) -> Rows:
-        """True for each person in the random sample that serves the lesser tables.
-
-        It is everyone, unless the cohort is large.
-        """
-        return samples.lesser_sample(self.cohort.y, self.main.horizon, self.analysis.seed)
-
-    def everyone(self, horizon: Horizon) -> AtHorizon:
-        """Return all who could have been followed to a horizon. Each has a risk of 1."""
-        if horizon not in self._everyone:
-            cohort = self.cohort
-            people = cohort.y.assign(event=cohort.y["event"].clip(upper=2), risk=1.0)
-            if cohort.practice:
-                practices = cohort.table[cohort.practice]
-                people["practice"] = pd.factorize(practices, use_na_sentinel=False)[0]
-            whole = AtHorizon(horizon, people, self.censoring)
-            self._everyone[horizon] = whole.take(self.censoring.observable(horizon.time))
-        return self._everyone[horizon]
-
     def add_rival(self, label: str, model: Any, description: str = "") -> None:
         """Fit a model of your own on every setting's folds. `predictions` then includes it.
 
         `model` needs `fit(X, y)` and `predict_cumulative_incidence(X, times)`, which returns the
         outcome's risks as (people, times). It is fitted afresh in each run. The `description` goes
-        into the report's Methods.
+        into the report's Methods. In a weighted study its `fit` must take `sample_weight`.
         """
         self._developing()
         if label in {*NAMES, *NAMES.values(), *self._risks}:
@@ -341,6 +179,64 @@ class Design:
             if own.reaches(horizon.time):
                 at = replace(own.at(horizon), _predictions=own)
                 yield replace(at, setting=setting, method=method)
+
+    def held_out_later(self) -> list[AtHorizon]:
+        """Return every model's risks at the index, and at each date of `analysis.later`.
+
+        Each has the time `since` the index. A person's later rows are predicted by the fold that
+        never saw them, or by the saved model. There are none if the study asks for no dates.
+        """
+        if not self.consultations:
+            return []
+        at_the_index, main = self.held_out(self.main), self.main
+        if self.developing:
+            jobs = {method: self._fold_jobs([main], [method]) for method in self.methods}
+        else:
+            jobs = {self.judged: [self._validator.saved_job()]}
+        folders = {method: [job.path for job in own] for method, own in jobs.items()}
+        folders |= rivals.results(self._rivals, main)
+        found = [replace(at, since=AT_THE_INDEX) for at in at_the_index if at.method in folders]
+        labels = {at.method: at.label for at in found}
+        for consultation, method in product(self.consultations, folders):
+            risks = consultation.read(folders[method], main.tests)
+            for everyone in self._everyone_at(consultation):
+                at = everyone.with_risks(risks[everyone.horizon])
+                found.append(replace(at, label=labels[method], setting=main, method=method))
+        return found
+
+    def held_out_by_length(self) -> dict[int, AtHorizon]:
+        """Return the judged method's cross-validated risks with each of some numbers of predictors.
+
+        They are at the last horizon. There are none without `analysis.at_most`.
+        """
+        if not self.analysis.at_most:
+            return {}
+        (own,) = self.held_out(self.main, self.main.horizon, self.judged)
+        found, tests = {self._fitter.length: own}, self.main.tests
+        for length, jobs in self._jobs_by_length().items():
+            self._fitter.run(jobs, self.runner, f"Folds with {length} predictors")
+            risks = gather([job.path for job in jobs], tests)[self.judged].read()[0, :, 0]
+            at = own.with_risks(pd.Series(risks, self._people(self.main).index, dtype=float))
+            found[length] = replace(at, _predictions=None)
+        return dict(sorted(found.items()))
+
+    def _jobs_by_length(self) -> dict[int, list[Job]]:
+        fitter = self._fitter
+        others = set(lengths(self.analysis, len(self.cohort.predictors))) - {fitter.length}
+        return {length: fitter.folds_of_length(length, self.main) for length in sorted(others)}
+
+    def short_lists(self) -> ShortLists:
+        """Return the predictors that `analysis.at_most` chose: finally, in folds and in refits."""
+        fitter, horizon = self._developing(), self.main.horizon
+
+        def chosen(train: Rows) -> list[str]:
+            return fitter.ranking(train)[: fitter.length]
+
+        return ShortLists(
+            chosen(np.ones(len(self.cohort.table), dtype=bool)),
+            [chosen(train) for train, _ in self.main.folds],
+            [chosen(fitter.half(n, horizon)) for n in range(self.analysis.stability_refits)],
+        )
 
     def pairs(self, setting: Setting) -> Iterator[tuple[AtHorizon, AtHorizon]]:
         """Yield the judged method's risks with each other method's, for the people who have both.
@@ -461,6 +357,7 @@ class Design:
             self._model and files_key(Path(self._model).iterdir()),
             cohorts.table_key(only(cohort.table, columns)),
             [cohort.known, cohort.predictors, cohort.practice, cohort.region, self.time_unit],
+            [cohorts.table_key(each.table.reset_index()) for each in self.consultations],
             self.analysis,
         )
         return self.private / "validation" / basis
@@ -483,7 +380,7 @@ class Design:
             external,
             column,
             lost,
-            Fitter(cohort, self.analysis, self._fitter.folder),
+            Fitter(cohort, self.analysis, self._fitter.folder, self.consultations),
             self._validation_folder,
         )
 
@@ -563,9 +460,9 @@ class Design:
         fitter, horizon = self._developing(), self.main.horizon
         jobs = fitter.refits(horizon, self.sample)
         fitter.run([fitter.final(self.judged), *jobs], self.runner, "Stability")
-        X = fitter.X[self.sample]
+        X, model = fitter.X[self.sample], self.fitted(self.judged)
         final = predict_curves(
-            self.fitted(self.judged).trusting(*X), X, np.array([horizon.time]), 1
+            model.trusting(*model.feature_names_in_), X, np.array([horizon.time]), 1
         )
         refits = [gather([job.path], [self.sample])[self.judged].read()[0, :, 0] for job in jobs]
         return (
@@ -577,8 +474,3 @@ class Design:
     def refit_size(self) -> int:
         """How many people each refit for stability takes: half, unless the cohort is very large."""
         return samples.refit_size(self.cohort.y, self.main.horizon)
-
-
-def _mapped(path: Path) -> Any:
-    """Read what a run left for its own processes. An array is copied only where it is changed."""
-    return joblib.load(path, mmap_mode="c")

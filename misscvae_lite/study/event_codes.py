@@ -12,6 +12,7 @@ from misscvae_lite.data.outcomes import check_causes
 from misscvae_lite.data.reading.events import ANSWERS, STATES, says_what_happened
 from misscvae_lite.data.reading.patients import Roles, read_new_patients
 from misscvae_lite.data.reading.table_file import TableFile
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.swapped_codes import swapped_codes
 from misscvae_lite.refusals import Refusal
@@ -87,7 +88,9 @@ def _swapped(
         y = y.dropna()
         check_causes(y["event"], roles.event, meaning.causes)
         y["duration"] *= meaning.per_unit(theirs)
-        return swapped_codes(model, X.loc[y.index], y)
+        people = X.loc[y.index]
+        weights = read_weights(people[theirs.weight], len(y)) if theirs.weight else None
+        return swapped_codes(model, people, y, weights)
     return None
 
 

@@ -17,14 +17,17 @@ from misscvae_lite.data.names import find_column, plain, suggest
 from misscvae_lite.data.pooled_table import pool_table
 from misscvae_lite.data.profile import Profile
 from misscvae_lite.data.reading.frames import only
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.metrics.calibration import Recalibration
 from misscvae_lite.refusals import Refusal, in_file
 from misscvae_lite.study import inherited
 from misscvae_lite.study.cohorts import (
     only_predictors,
     pooled,
+    weights_of,
     with_columns,
     with_pooled_events,
+    with_step,
 )
 from misscvae_lite.study.curves import Places
 from misscvae_lite.study.fitting import Times, Values, adapt, predict_curves, read_each_way
@@ -43,6 +46,7 @@ class External:
         pooled: What was done to its small groups, before the model saw them.
         unknown: The predictors whose blanks are taken as unknown, by the study file or by the model
             as it was saved. One that nobody has is no predictor of the cohort, but is in its table.
+        spelling: The model's name for each of the study's columns that it reads.
         per_unit: How many of the model's units of time make one of the cohort's.
         notes: What a reader of the validation should know.
     """
@@ -68,13 +72,15 @@ class External:
         X = pd.DataFrame(screened.columns, copy=False)
         X = X if screened.eligible.all() else X[screened.eligible].reset_index(drop=True)
         self.cohort, self.pooled = pooled(self._with_its_values(cohort, X), analysis)
-        self._trusting = self.model.trusting(*names)
+        self._trusting = self.model.trusting(*names, *trusted)
         self._set_aside_unknown()
         if len(self.pooled):
             self._check_pooling(X)
         self._remark_on_predictors(screened)
         threshold = meaning.threshold  # to see them as the model's fit did
-        self._recall_its_past(Profile.of(pool_table(self._X, threshold, meaning), threshold))
+        weights = read_weights(self.cohort.weights, len(self._X))
+        here = Profile.of(pool_table(self._X, threshold, meaning), threshold, weights)
+        self._recall_its_past(here)
 
     @property
     def last_time(self) -> float:
@@ -93,7 +99,7 @@ class External:
         models, notes = {self.method: self._trusting}, {self.method: ""}
         if hasattr(self.model, "adapt"):
             name = f"{self.method}_adapted"
-            adapted, notes[name] = adapt(self._trusting, self._X)
+            adapted, notes[name] = adapt(self._trusting, self._X, self.cohort.weights)
             models |= {name: adapted} if adapted else {}
         return models, notes
 
@@ -102,14 +108,18 @@ class External:
         model = model.trusting(*model.feature_names_in_)
         return predict_curves(model, self._X.take(rows), times * self.per_unit, self._n_causes)
 
+    def predict_later(self, table: pd.DataFrame, times: Times) -> Values:
+        """Predict rows of a later day, which have yet to meet the model's rules and formulas."""
+        return predict_curves(self._trusting, table, times * self.per_unit, 1)
+
     def each_way(self, rows: Places, lost: pd.DataFrame, time: float) -> dict[str, Values]:
         """Predict some people with their blanks read each way, at a time in the cohort's unit."""
         return read_each_way(self._trusting, self._X.take(rows), lost, time * self.per_unit)
 
     def recalibrated(self, line: Recalibration, noting_whom: bool = False) -> Any:
         """Return a copy of the model that follows a line. It can record whom that was fitted on."""
-        people = self._X if noting_whom else None
-        return self.model.recalibrated(line.intercept.value, line.slope.value, people)
+        whom = (self._X, self.cohort.weights) if noting_whom else ()
+        return self.model.recalibrated(line.intercept.value, line.slope.value, *whom)
 
     def check_updatable(self) -> None:
         """Stop, with a reason that holds no count, if no outcomes could update the model here."""
@@ -128,11 +138,12 @@ class External:
         y = self.cohort.y[rows]
         event = y["event"].where(y["event"] <= self.model.n_causes_, 0)  # as its own fit had them
         y = pd.DataFrame({"duration": y["duration"] * self.per_unit, "event": event})
-        return self._trusting.update(self._X[rows], y, same_outcome=True)
+        weights = weights_of(self.cohort, rows)
+        return self._trusting.update(self._X[rows], y, same_outcome=True, sample_weight=weights)
 
     def testing_habits(self) -> list[str]:
         """Return the predictors that are recorded clearly more or less often than in training."""
-        return list(self.model.testing_habits(self._X).index)
+        return list(self.model.testing_habits(self._X, self.cohort.weights).index)
 
     def _time_unit(self, unit: str, analysis: Analysis) -> str:
         """Return the model's unit of time, which the study states if the model does not."""
@@ -159,6 +170,7 @@ class External:
             for name in read
             if plain(name) in map(plain, columns)
         }
+        self.spelling = names
         present = pd.Index([*names.values(), *_named(self.model)])
         if absent := [name for name in wanted if not derivation.can_give(name, present)]:
             raise Refusal(
@@ -202,9 +214,8 @@ class External:
             raise ValueError(f"nobody in the cohort is eligible for the model ({whom}).")
         self.notes.append(f"People outside the model's eligibility ({whom}) were excluded.")
         step = ["Outside the model's eligibility", (~eligible).sum(), eligible.sum()]
-        flow = pd.concat([cohort.flow, pd.DataFrame([step], columns=cohort.flow.columns)])
         table = cohort.table[eligible].reset_index(drop=True)
-        return replace(cohort, table=table, known=known, flow=flow.reset_index(drop=True))
+        return replace(cohort, table=table, known=known, flow=with_step(cohort.flow, step))
 
     def _with_its_values(self, cohort: Cohort, X: pd.DataFrame) -> Cohort:
         """Give the cohort the values that the model reads, with those of its formulas."""

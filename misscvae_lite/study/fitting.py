@@ -1,5 +1,6 @@
 """A study's fits, each as a job for the runner. A fit's key holds all that it could depend on."""
 
+import json
 import shutil
 import warnings
 from collections.abc import Mapping, Sequence
@@ -12,17 +13,20 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from misscvae_lite.baselines import load_model, make_method
+from misscvae_lite.baselines import load_model, make_method, short_list, takes_weights
 from misscvae_lite.cprd import Cohort
 from misscvae_lite.data.checks.before_fit import check_training
+from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.reading.frames import only
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.keys import code_key, key
 from misscvae_lite.model.training import one_thread
 from misscvae_lite.runner import Job, Runner
 from misscvae_lite.simulation import Simulator
 from misscvae_lite.study import needs
-from misscvae_lite.study.cohorts import table_key
+from misscvae_lite.study.cohorts import only_predictors, table_key, weights_of
 from misscvae_lite.study.curves import Places, write_curves
+from misscvae_lite.study.later import Consultation
 from misscvae_lite.study.plan import Horizon
 from misscvae_lite.study.readings import READINGS, ways_to_read
 from misscvae_lite.study.samples import refit_size
@@ -61,9 +65,9 @@ def read_each_way(
     return found
 
 
-def adapt(model: Any, X: pd.DataFrame) -> tuple[Any, str]:
+def adapt(model: Any, X: pd.DataFrame, weights: pd.Series | None) -> tuple[Any, str]:
     """Adapt a model to a new site's predictors. If it declines, return None and its reason."""
-    adapted = model.adapt(X)
+    adapted = model.adapt(X, sample_weight=weights)
     outcome = getattr(adapted, "adaptation_", None)
     return (None, outcome.reason) if outcome and not outcome.adapted else (adapted, "")
 
@@ -71,11 +75,19 @@ def adapt(model: Any, X: pd.DataFrame) -> tuple[Any, str]:
 class Fitter:
     """Makes the jobs that fit methods to one cohort, and is what those jobs share.
 
-    Their results go in `folder`.
+    Their results go in `folder`. A model reads every predictor or, under `analysis.at_most`, those
+    that are chosen from its own training people.
     """
 
-    def __init__(self, cohort: Cohort, analysis: Analysis, folder: Path) -> None:
+    def __init__(
+        self,
+        cohort: Cohort,
+        analysis: Analysis,
+        folder: Path,
+        consultations: Sequence[Consultation] = (),
+    ) -> None:
         self.cohort, self.analysis, self.folder = cohort, analysis, folder
+        self.consultations = consultations
         self.checked = ""  # the key of the cohort, once it has passed `check_cohort`
 
     @property
@@ -98,13 +110,18 @@ class Fitter:
     def check_cohort(self) -> None:
         """Check the whole cohort, once. A fold could pass or fail the same checks by chance."""
         if self.checked != self._basis:
-            check_training(self.X, self.y, self.cohort.meaning)
+            weights = read_weights(self.cohort.weights, len(self.y))
+            check_training(self.X, self.y, self.cohort.meaning, weights)
             self.checked = self._basis
 
     def check_methods(self, methods: list[str]) -> None:
-        """Stop on a method that is not installed, or on arguments that MissCVAE refuses."""
+        """Stop on a method that is not installed or cannot take weights, or on bad arguments."""
         for method in methods:
             self.estimator(method)
+            if self.cohort.weight and not takes_weights(method):
+                raise ValueError(
+                    f"analysis.methods: {method} cannot take sampling weights. Remove it."
+                )
         if self.analysis.model:
             few = Simulator().sample(60, seed=0)
             trial = self.estimator(JUDGED)
@@ -139,7 +156,16 @@ class Fitter:
     @cached_property
     def _basis(self) -> str:
         """A key of the code, and of all that a model could learn from the cohort."""
-        return key(code_key(*_CODE), table_key(self.X), table_key(self.y), self.cohort.meaning)
+        cohort, analysis = self.cohort, self.analysis
+        read = [*cohort.predictors, "duration", "event", *filter(None, [cohort.weight])]
+        people = table_key(only(cohort.table, read))
+        return key(code_key(*_CODE), people, cohort.meaning, analysis.always_keep)
+
+    @cached_property
+    def _later_key(self) -> str:
+        return key(
+            *((c.since, c.horizons, table_key(c.table.reset_index())) for c in self.consultations)
+        )
 
     @cached_property
     def size(self) -> tuple[int, int]:
@@ -158,44 +184,100 @@ class Fitter:
     def final(self, method: str) -> Job:
         """The job that fits a method to everyone, and saves it."""
         write = partial(Fitter._save, method=method)
-        return Job(self._path(method), write, *self.cost(method, len(self.y)))
+        return Job(self._path(method, self.length), write, *self.cost(method, len(self.y)))
 
     def _save(self, path: Path, method: str) -> None:
+        own = only_predictors(self.cohort, self.predictors(np.ones(len(self.y), dtype=bool)))
+        X, options = only(own.table, own.predictors), self._options(own.meaning, slice(None))
         with one_thread():
-            self.estimator(method).fit(self.X, self.y, meaning=self.cohort.meaning).save(path)
+            self.estimator(method).fit(X, self.y, **options).save(path)
+
+    def _options(self, meaning: Meaning, rows: Rows | slice) -> dict[str, Any]:
+        return {"meaning": meaning, "sample_weight": weights_of(self.cohort, rows)}
+
+    def _in_a_fold(self, names: list[str]) -> Meaning:
+        """The whole cohort has been checked, and its columns mean the same in every region."""
+        meaning = only_predictors(self.cohort, names).meaning
+        return replace(meaning, known_at_start=names, eligible={})
+
+    @property
+    def length(self) -> int:
+        """How many predictors a model may read."""
+        candidates = len(self.cohort.predictors)
+        return min(self.analysis.at_most or candidates, candidates)
+
+    def predictors(self, train: Rows, length: int | None = None) -> list[str]:
+        """Those that a model of these people reads, in the cohort's order."""
+        names, length = self.cohort.predictors, length or self.length
+        chosen = names if length == len(names) else self.ranking(train)[:length]
+        return [name for name in names if name in chosen]
+
+    def ranking(self, train: Rows) -> list[str]:
+        """The predictors that the rule for a short list chooses from these people, in its order.
+
+        It is worked out once, for every method and length.
+        """
+        longest = min(2 * self.length, len(self.cohort.predictors))
+        path = self.folder / f"short_list-{key(self._basis, longest, train)}.json"
+        Job(path, partial(Fitter._rank, train=train, longest=longest)).do(self)
+        return list(json.loads(path.read_text(encoding="utf-8")))
+
+    def _rank(self, path: Path, train: Rows, longest: int) -> None:
+        options = self._options(self._in_a_fold(self.cohort.predictors), train)
+        with one_thread(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # a part may lack a rare category
+            keep = self.analysis.always_keep
+            names = short_list(self.X[train], self.y[train], longest, keep, **options)
+        path.write_text(json.dumps(names), encoding="utf-8")
 
     def folds(self, method: str, setting: Setting, lost: pd.DataFrame | None = None) -> list[Job]:
         """A job for each fold, which fits a method and predicts the fold's tested people.
 
         If they come from elsewhere, a method that can use their predictors does so too, under the
         names METHOD_adapted and METHOD_weighted. It never sees their outcomes. Given the results
-        that a sample has `lost`, the same fit also reads their blanks each way.
+        that a sample has `lost`, the same fit also reads their blanks each way. In the
+        cross-validation it predicts them at any later consultations too.
         """
-        jobs, times = [], setting.times
+        jobs, times, later = [], setting.times, setting.name == "baseline"
         losses = [] if lost is None else [lost.index.to_numpy(), lost.to_numpy()]
         for train, test in setting.folds:
             site = (test if setting.fold_names else setting.tested) if setting.elsewhere else None
             who: dict[str, Any] = {"train": train, "test": test, "site": site, "lost": lost}
-            write = partial(Fitter._hold_out, method=method, times=times, **who)
+            write = partial(Fitter._hold_out, method=method, times=times, later=later, **who)
             seconds, memory = self.cost(method, int(train.sum()))
             seconds += needs.PREDICTION.of(int(test.sum()), *self.size)[0]
-            path = self._path(method, train, test, times, site, *losses)
-            jobs.append(Job(path, write, seconds, memory))
+            inputs = train, test, times, site, *losses, later and self._later_key
+            jobs.append(Job(self._path(method, self.length, *inputs), write, seconds, memory))
+        return jobs
+
+    def folds_of_length(self, length: int, setting: Setting) -> list[Job]:
+        """The same for the judged method with another number of predictors, at the last horizon."""
+        jobs, times = [], np.array([setting.horizon.time])
+        for train, test in setting.folds:
+            how: dict[str, Any] = {"train": train, "test": test, "times": times, "length": length}
+            write = partial(Fitter._hold_out, method=JUDGED, **how)
+            path = self._path(JUDGED, length, train, test, times)
+            jobs.append(Job(path, write, *self.cost(JUDGED, int(train.sum()))))
         return jobs
 
     def refits(self, horizon: Horizon, people: Rows) -> list[Job]:
         """The jobs that refit the judged method to random halves, and predict some `people`."""
         size, jobs = refit_size(self.y, horizon), []
         for number in range(self.analysis.stability_refits):
-            half: dict[str, Any] = {"number": number, "size": size, "horizon": horizon}
-            write = partial(Fitter._refit, people=people, **half)
-            path = self._path(JUDGED, half, self.analysis.seed, people)
+            write = partial(Fitter._refit, people=people, number=number, horizon=horizon)
+            path = self._path(
+                JUDGED, self.length, number, size, horizon, self.analysis.seed, people
+            )
             jobs.append(Job(path, write, *self.cost(JUDGED, size)))
         return jobs
 
-    def _refit(self, path: Path, people: Rows, number: int, size: int, horizon: Horizon) -> None:
-        half = draw_half(self.y, size, horizon, seed=[self.analysis.seed, number])
-        self._hold_out(path, JUDGED, half, people, np.array([horizon.time]))
+    def half(self, number: int, horizon: Horizon) -> Rows:
+        """The people of one refit."""
+        size = refit_size(self.y, horizon)
+        return draw_half(self.y, size, horizon, seed=[self.analysis.seed, number])
+
+    def _refit(self, path: Path, people: Rows, number: int, horizon: Horizon) -> None:
+        self._hold_out(path, JUDGED, self.half(number, horizon), people, np.array([horizon.time]))
 
     def _hold_out(
         self,
@@ -206,6 +288,8 @@ class Fitter:
         times: Times,
         site: Rows | None = None,
         lost: pd.DataFrame | None = None,
+        later: bool = False,
+        length: int | None = None,
     ) -> None:
         def predict(rows: Places) -> dict[str, Values]:
             X, n_causes = self.X.take(rows), self.size[1]
@@ -214,32 +298,37 @@ class Fitter:
                 found |= read_each_way(models[method], X, lost, times[-1])
             return found
 
+        def predict_later(table: pd.DataFrame, times: Times) -> Values:
+            return predict_curves(models[method], only(table, self.cohort.predictors), times, 1)
+
         with one_thread():
-            models, notes = self.fit(method, train, site)
+            models, notes = self.fit(method, train, site, length)
             reads_each_way = lost is not None and models[method].reads_unknowns
             write_curves(
                 path, test, predict, {**notes, **dict.fromkeys(READINGS * reads_each_way, "")}
             )
+            for consultation in self.consultations if later else []:
+                consultation.write(path, test, method, predict_later)
 
     def fit(
-        self, method: str, train: Rows, site: Rows | None = None
+        self, method: str, train: Rows, site: Rows | None = None, length: int | None = None
     ) -> tuple[dict[str, Any], Mapping[str, str]]:
         """Return the fitted method and its forms for a new site, and the note on each.
 
         A form that declined to change has only a note.
         """
-        X, y, names = self.X, self.y, self.cohort.predictors
-        # The whole cohort has been checked, and its columns mean the same in every region.
-        meaning = replace(self.cohort.meaning, known_at_start=names, eligible={})
+        names = self.predictors(train, length)
+        X, y = only(self.cohort.table, names), self.y
+        options = self._options(self._in_a_fold(names), train)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # a part may lack a rare category
-            model = self.estimator(method).fit(X[train], y[train], meaning=meaning).trusting(*names)
+            model = self.estimator(method).fit(X[train], y[train], **options).trusting(*names)
             forms = {method: (model, "")}
             if site is not None and hasattr(model, "adapt"):
-                forms[f"{method}_adapted"] = adapt(model, X[site])
+                forms[f"{method}_adapted"] = adapt(model, X[site], weights_of(self.cohort, site))
             if site is not None and method == COMPARATOR:
                 weighted = self.estimator(method).fit_weighted(
-                    X[train], y[train], X[site], meaning=meaning
+                    X[train], y[train], X[site], new_weight=weights_of(self.cohort, site), **options
                 )
                 forms[f"{method}_weighted"] = weighted.trusting(*names), ""
         models = {name: form for name, (form, _) in forms.items() if form is not None}

@@ -18,13 +18,14 @@ from misscvae_lite.study.event_codes import models_codes
 
 
 def read_as_trained(study: Study, model: SurvivalEstimator) -> Study:
-    """Give a table's study the model's event codes, missing-value codes and categories."""
+    """Give a table's study the model's event codes, missing-value codes, categories and weights."""
     data, meaning = study.data, model.meaning_
     if not isinstance(data, Table):
         return study
     study.inputs()  # which names a file that is not there
     roles = [data.duration, data.event, data.id, data.practice, data.region, *data.drop]
     wanted = set(map(plain, [*model.profile_.predictors, *meaning.missing]))
+    wanted |= {plain(meaning.weight)} if meaning.weight else set()
     wanted -= set(map(plain, filter(None, roles)))
     named = [data.duration, data.event]
     file = TableFile(data.path, named, lambda name: plain(name) in wanted, data.sheet)
@@ -43,6 +44,8 @@ def read_as_trained(study: Study, model: SurvivalEstimator) -> Study:
         and summary.kind == "category"
         and not is_numeric(name, summary, meaning)
     ]
+    if meaning.weight and not data.weight:
+        data = data.model_copy(update={"weight": columns.get(plain(meaning.weight))})
     changes = {
         "event_codes": models_codes(data.path, data, model),
         "missing": missing,

@@ -9,6 +9,7 @@ each stamp are recorded in a file beside it.
 import hashlib
 import json
 import uuid
+from collections.abc import Iterable
 from pathlib import Path
 
 import jupytext
@@ -18,7 +19,11 @@ from nbformat import NotebookNode
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import PACKAGE
 
-TEMPLATES = sorted((PACKAGE / "templates").glob("[0-9]*.py"))
+_FOLDER = PACKAGE / "templates"
+#: The templates that a study's folder gains when this key of `analysis:` is first given.
+ON_REQUEST = {"later": _FOLDER / "05_later.py", "at_most": _FOLDER / "06_short_list.py"}
+#: Those that every study starts with.
+TEMPLATES = sorted(set(_FOLDER.glob("[0-9]*.py")) - set(ON_REQUEST.values()))
 KERNEL = {"display_name": "Python 3", "language": "python", "name": "python3"}
 RECORD = ".in_step.json"
 STAMP = "misscvae_in_step"  # a digest of the cells as written, a hyphen, and a random part
@@ -112,9 +117,9 @@ def notebooks_in_step(folder: Path) -> list[Path]:
     return notebooks
 
 
-def write_notebooks(folder: Path) -> None:
-    """Copy the templates into a folder, as pairs."""
-    for script in TEMPLATES:
+def write_notebooks(folder: Path, templates: Iterable[Path] = TEMPLATES) -> None:
+    """Copy templates into a folder, as pairs."""
+    for script in templates:
         with atomic_path(folder / script.name) as scratch:
             scratch.write_bytes(script.read_bytes())
     notebooks_in_step(folder)

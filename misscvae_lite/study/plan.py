@@ -30,10 +30,10 @@ def round_down(time: float, unit: str, round_number: bool = False) -> Horizon:
     power = 10 ** np.floor(np.log10(max(time / per_unit, 1e-9)))
     leading = [1, 2, 3, 5] if round_number else np.arange(10, 100) / 10
     amount = max((n * power for n in leading if n * power * per_unit <= time), default=0)
-    return Horizon(float(amount * per_unit), _label(amount, name))
+    return Horizon(float(amount * per_unit), label_of(amount, name))
 
 
-def _label(amount: float, unit: str) -> str:
+def label_of(amount: float, unit: str) -> str:
     return f"{amount:,.6g} {unit.removesuffix('s') if amount == 1 else unit}"
 
 
@@ -51,7 +51,7 @@ def read_horizon(text: str, y: pd.DataFrame, unit: str) -> Horizon:
     """Turn a time as it was typed into a horizon for these outcomes, which are in `unit`."""
     amount, typed_unit = read_time(text)
     time = amount * DAYS[typed_unit] / DAYS[unit] if typed_unit else amount
-    return _meet_follow_up(Horizon(time, _label(amount, typed_unit or unit)), y)
+    return _meet_follow_up(Horizon(time, label_of(amount, typed_unit or unit)), y)
 
 
 def choose_horizons(

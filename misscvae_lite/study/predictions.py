@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from misscvae_lite.data.weights import quantiles
 from misscvae_lite.memory import give_back
 from misscvae_lite.metrics import Censoring
 from misscvae_lite.study.cohorts import with_columns
@@ -26,14 +27,15 @@ class AtHorizon:
     It leaves out people with no risk, and those who could not have been followed to the horizon.
 
     Attributes:
-        people: `risk`, `duration`, `event` and, if it is known, `practice`, indexed as the cohort's
-            table is. An event is 1 for the outcome, and 2 for any that competes.
+        people: `risk`, `duration`, `event` and, if the study has them, `practice` and `weight`,
+            indexed as the cohort's table is. An event is 1 for the outcome, and 2 for any other.
         censoring: Their rows of `study.censoring`.
         label: What a reader calls the method.
         setting, method: Where the risks come from, if `study.held_out` gave them.
         group: Everyone in the cohort who is in their group, if `study.divide` gave them.
         changed: The only people whose risks can differ from others in the report, if
             `study.blanks` gave them.
+        since: The time from the index to these risks, if `study.held_out_later` gave them.
     """
 
     horizon: Horizon
@@ -44,6 +46,7 @@ class AtHorizon:
     method: str = ""
     group: pd.Index | None = None
     changed: pd.Index | None = None
+    since: Horizon | None = None
     _predictions: "Predictions | None" = None
 
     @property
@@ -70,9 +73,31 @@ class AtHorizon:
 
     @property
     def weights(self) -> dict[str, Any]:
-        """`censoring_covariates`, and `clusters`: the practices, if there are five or more."""
+        """`censoring_covariates`, `clusters` and, in a weighted study, `sample_weight`.
+
+        The clusters are the practices, if there are five or more.
+        """
         clusters = self.people["practice"].to_numpy() if self._has_practices else None
-        return {"censoring_covariates": self.censoring, "clusters": clusters}
+        found = {"censoring_covariates": self.censoring, "clusters": clusters}
+        return (
+            found if self.sample_weight is None else found | {"sample_weight": self.sample_weight}
+        )
+
+    @property
+    def sample_weight(self) -> pd.Series | None:
+        """Each person's sampling weight, or None in a study without weights."""
+        return self.people.get("weight")
+
+    @property
+    def mean_risk(self) -> float:
+        """The mean predicted risk, in the population that these people stand for."""
+        return float(np.average(self.risk, weights=self.sample_weight))
+
+    def risk_quantiles(self, shares: ArrayLike) -> NDArray[np.float64]:
+        """Quantiles of the predicted risks, likewise."""
+        if self.sample_weight is None:
+            return np.quantile(self.risk, np.asarray(shares))
+        return quantiles(self.risk, shares, self.sample_weight)
 
     @cached_property
     def _has_practices(self) -> bool:

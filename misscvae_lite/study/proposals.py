@@ -4,15 +4,15 @@
 """
 
 import json
-import re
 from contextlib import suppress
 
 import pandas as pd
 
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.study import Study
+from misscvae_lite.data.checks.sampling import evident_weights
 from misscvae_lite.data.kinds import FEW_VALUES
-from misscvae_lite.data.names import plain
+from misscvae_lite.data.names import plain, words_of
 from misscvae_lite.data.outcomes import DAYS
 from misscvae_lite.data.reading.frames import side_by_side
 from misscvae_lite.data.reading.table_file import TableFile
@@ -24,11 +24,6 @@ _DESCRIBING = """sex gender age ethnicity ethnic race smoking smoker smoke depri
     stage grade severity education alcohol n num count prior previous""".split()
 _NAMING = """practice pracid prac site centre center hospital clinic ward trust doctor gp consultant
     surgeon clinician provider nurse physician operator postcode zip zipcode lsoa area""".split()
-
-
-def words_of(name: object) -> list[str]:
-    """Split a column's name into words and numbers: `osMonths_2` has os, months and 2."""
-    return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name)).lower())
 
 
 def may_name_someone(name: object) -> bool:
@@ -91,7 +86,9 @@ def _is_short_scale(values: pd.Series) -> bool:
 
 def labels(table: pd.DataFrame, data: Table) -> list[str]:
     """Propose the predictors whose labels may be released: stage, but not a surgeon's code."""
-    roles = set(map(plain, [data.duration, data.event, data.id, data.practice, *data.drop]))
+    roles = set(
+        map(plain, [data.duration, data.event, data.id, data.practice, data.weight, *data.drop])
+    )
     return [
         str(name)
         for name, values in table.items()
@@ -103,9 +100,16 @@ def labels(table: pd.DataFrame, data: Table) -> list[str]:
     ]
 
 
-def declarations(data: Table) -> dict[str, str]:
+def weight(table: pd.DataFrame, data: Table) -> str | None:
+    """Propose the column of sampling weights, if just one that is not dropped seems to be that."""
+    roles = set(map(plain, [data.duration, data.event, data.id, *data.drop]))
+    others = table[[name for name in table if plain(name) not in roles]]
+    found = evident_weights(others, table.get(data.event))
+    return found[0] if len(found) == 1 else None
+
+
+def declarations(table: pd.DataFrame, data: Table) -> dict[str, str]:
     """Return the keys that `analysis:` should declare for a table, each with its line of YAML."""
-    table = readable_columns(data)
     proposed = {
         "calendar_time": (entry(table, data) or "none", "the date or year of entry, or none"),
         "print_labels": (labels(table, data), "columns whose labels may be released"),

@@ -55,7 +55,7 @@ class Validator:
         external: The saved model, or None for a column.
         column: The column of risks, or None for a saved model.
         lost: The results that a sample loses, if the model can read their blanks each way.
-        fitter: Of the cohort with the predictors that a new model may use.
+        fitter: Of the cohort with the predictors that a new model may use, and its later rows.
         folder: For the results. Its name is a key of all that they rest on.
     """
 
@@ -119,6 +119,8 @@ class Validator:
             models, notes = external.forms()
             notes |= dict.fromkeys(READINGS if self.lost is not None else [], "")
             write_curves(path, self._all_rows, predict, notes)
+            for consultation in self.fitter.consultations:
+                consultation.write(path, self._all_rows, external.method, external.predict_later)
 
     def _remedy_jobs(self, remedy: str) -> list[Job]:
         jobs = []

@@ -1,6 +1,7 @@
 """A user's own models, fitted on the study's folds. A run's later notebooks find them on disk."""
 
 import copy
+import inspect
 import json
 import secrets
 import warnings
@@ -13,12 +14,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from misscvae_lite.data.reading.frames import only
 from misscvae_lite.files import atomic_path
 from misscvae_lite.keys import key
 from misscvae_lite.model.training import one_thread
 from misscvae_lite.progress import stage
 from misscvae_lite.runner import Job, Runner, tally
-from misscvae_lite.study.curves import Curves, Places, gather, write_curves
+from misscvae_lite.study.cohorts import weights_of
+from misscvae_lite.study.curves import Curves, gather, write_curves
 from misscvae_lite.study.fitting import Fitter, Times
 from misscvae_lite.study.sending import Surroundings, can_be_sent, own_modules_travel
 from misscvae_lite.study.settings import JUDGED
@@ -47,10 +50,16 @@ def add(
             f"Each fold needs a copy of '{label}', and none can be made ({error}). Open any file "
             "or connection in its `fit`, and not in its `__init__`."
         ) from None
+    if fitter.cohort.weight and not _takes_weights(model):
+        raise ValueError(
+            f"The study has sampling weights, and '{label}' cannot take them. Give its `fit` the "
+            "argument `sample_weight`."
+        )
     own, jobs, around = secrets.token_hex(8), [], Surroundings(fitter.analysis.seed)
     for setting in settings:
         for path, fold in zip(_folders(folder / own, setting), setting.folds, strict=True):
-            write = partial(_hold_out, model=model, around=around, fold=fold, times=setting.times)
+            how = {"fold": fold, "times": setting.times, "later": setting.name == "baseline"}
+            write = partial(_hold_out, model=model, around=around, **how)
             jobs.append(Job(path, write, *fitter.cost(JUDGED, int(fold[0].sum()))))
     with own_modules_travel(), stage(lambda: f"Folds of {label}: {tally(jobs)}"):
         if (runner.scheduler or runner.how_many(jobs) > 1) and not can_be_sent(model):
@@ -66,12 +75,20 @@ def add(
         scratch.write_text(json.dumps(about), encoding="utf-8")
 
 
+def _takes_weights(model: Any) -> bool:
+    """A `fit` that takes any keyword may only be ignoring them."""
+    return "sample_weight" in inspect.signature(model.fit).parameters
+
+
+def results(folder: Path, setting: Setting) -> dict[str, list[Path]]:
+    """Return each rival's folder for each fold, by its label, in the order they were added."""
+    return {r["label"]: _folders(folder / r["folder"], setting) for r in _in_order(folder)}
+
+
 def stored(folder: Path, setting: Setting) -> dict[str, Curves]:
-    """Return each rival's curves in one setting, by its label, in the order they were added."""
-    return {
-        rival["label"]: gather(_folders(folder / rival["folder"], setting), setting.tests)[_NAME]
-        for rival in _in_order(folder)
-    }
+    """Return each rival's curves in one setting, likewise."""
+    found = results(folder, setting).items()
+    return {label: gather(folders, setting.tests)[_NAME] for label, folders in found}
 
 
 def descriptions(folder: Path) -> dict[str, str]:
@@ -89,25 +106,37 @@ def _in_order(folder: Path) -> list[dict[str, str]]:
 
 
 def _hold_out(
-    fitter: Fitter, path: Path, model: Any, around: Surroundings, fold: Fold, times: Times
+    fitter: Fitter,
+    path: Path,
+    model: Any,
+    around: Surroundings,
+    fold: Fold,
+    times: Times,
+    later: bool,
 ) -> None:
-    def predict(rows: Places) -> dict[str, np.ndarray]:
+    def predict(table: pd.DataFrame, times: Times) -> np.ndarray:
         within = np.minimum(times, getattr(fitted, "max_time_", np.inf))
         with _as_its_own(model):
-            risks = _incidence(fitted, fitter.X.take(rows), within, competing=fitter.size[1] > 1)
-        if risks.shape != (len(rows), len(times)) or (np.abs(risks - 0.5) > 0.50001).any():
+            risks = _incidence(fitted, table[names], within, competing=fitter.size[1] > 1)
+        if risks.shape != (len(table), len(times)) or (np.abs(risks - 0.5) > 0.50001).any():
             raise ValueError(
                 f"{type(model).__name__} must predict probabilities with a row for each person and "
-                f"a column for each time, {(len(rows), len(times))}, but gave {risks.shape}."
+                f"a column for each time, {(len(table), len(times))}, but gave {risks.shape}."
             )
-        return {_NAME: risks[None]}
+        return risks[None]
 
     train, test = fold
+    names, weights = fitter.predictors(train), weights_of(fitter.cohort, train)
+    options = {} if weights is None else {"sample_weight": weights}
     with one_thread(), around.entered():
         fitted, rows = copy.deepcopy(model), np.flatnonzero(train)
         with _as_its_own(model):
-            fitted.fit(fitter.X.take(rows), fitter.y.take(rows))
-        write_curves(path, test, predict, {_NAME: ""})
+            fitted.fit(only(fitter.X, names).take(rows), fitter.y.take(rows), **options)
+        write_curves(
+            path, test, lambda rows: {_NAME: predict(fitter.X.take(rows), times)}, {_NAME: ""}
+        )
+        for consultation in fitter.consultations if later else []:
+            consultation.write(path, test, _NAME, predict)
 
 
 @contextmanager

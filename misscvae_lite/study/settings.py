@@ -112,6 +112,9 @@ class Analysis(Declared):
     shift: Annotated[Shift | None, _SWITCH] = None
     leave_out_regions: bool = False
     temporal: Annotated[Temporal | None, _SWITCH] = None
+    later: Annotated[list[Time], _LIST] = Field([], max_length=6)
+    at_most: int | None = Field(None, ge=1)
+    always_keep: Names = []
     stability_refits: int = Field(10, ge=0, le=1000)
     decision_thresholds: list[Annotated[float, Field(gt=0, lt=1)]] = Field([], max_length=100)
     small_cell_threshold: int = Field(5, ge=0)

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import shutil
+from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
 
@@ -28,7 +29,7 @@ from misscvae_lite.study.pairs import (
 _EARLIER_HEADER = re.compile(r"# A study of a table with one row (?:a|per) patient\.")
 # A digest of each cell that the templates of releases 0.1.0 and 0.2.1 had, by notebook.
 _EARLIER_CELLS = TEMPLATES[0].with_name("earlier_cells.json")
-# A digest of each whole template of releases 0.3.0 to 0.6.0. Edited ones run as they are.
+# A digest of each whole template of releases 0.3.0 to 0.7.0. Edited ones run as they are.
 _EARLIER_TEMPLATES = TEMPLATES[0].with_name("earlier_templates.json")
 _HELPERS = "card|checks|clinical|comparison|curves|describe|fits|learned|plots|regions|scoring"
 _REMOVED = re.compile(
@@ -37,6 +38,31 @@ _REMOVED = re.compile(
 )
 # What the earlier templates' cells made with those helpers.
 _RESULTS = re.compile(r"(?<![\w.\"'])(results|scores|overall|points|subgroups|by_region)\b")
+
+
+# What templates up to release 0.7.0 do or say that would be false under weights, or a short list.
+_UNWEIGHTED = (
+    'cohort["event"] == code, per=1000)',
+    "part.risk.mean()",
+    "not resampled or reweighted. It",
+)
+_UNWEIGHTED += ("negative_log_likelihood_competing(curves, times, duration, event)",)
+_UNSELECTED = ("'.join(names.values())}. One that is the same in",)
+
+
+def check_notebooks(
+    folder: Path, notebooks: Mapping[str, NotebookNode], weight: str | None, at_most: int | None
+) -> None:
+    """Stop on an edited notebook from an earlier release that would misreport the design."""
+    designs = {"weights": weight and _UNWEIGHTED, "analysis.at_most": at_most and _UNSELECTED}
+    for design, phrases in designs.items():
+        for name, notebook in notebooks.items():
+            if any(phrase in cell.source for phrase in phrases or () for cell in notebook.cells):
+                raise ValueError(
+                    f"{folder / name}.py is an edited template of an earlier release, which knows "
+                    f"nothing of {design}, so its report would be wrong. Copy this release's from "
+                    "a folder that `misscvae new` writes, and make your edits again there."
+                )
 
 
 def keep_original(path: Path, private: Path) -> Path:
@@ -58,7 +84,7 @@ def upgrade_study_file(file: Path, private: Path) -> None:
     lacking = [key for key in ("calendar_time", "print_labels") if plain(key) not in said]
     if not lacking:
         return
-    proposed = proposals.declarations(study.data)
+    proposed = proposals.declarations(proposals.readable_columns(study.data), study.data)
     lines = "".join(f"{section[1]}{proposed[key]}\n" for key in lacking)
     copy = keep_original(file, private)
     with atomic_path(file) as scratch:

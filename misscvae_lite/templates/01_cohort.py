@@ -30,6 +30,7 @@ study = Workspace(study_file, section="The cohort")
 cohort, rules = study.cohort.table, study.rules  # one row per patient, and disclosure control
 horizon = study.main.horizon  # the last time at which risks are judged
 meaning = study.cohort.known  # what each column is called, and whom the study is about
+weights = study.cohort.weights  # the sampling weights, or None
 causes = groups.common_causes(study.cohort, rules)  # the names of the event codes
 
 
@@ -50,7 +51,7 @@ def observed_risk(at):
 
 
 # %%
-everyone = study.everyone(horizon)
+everyone, had = study.everyone(horizon), cohort["event"] == 1
 whom = "; ".join(f"{meaning.whom(x)} {meaning.units.get(x, '')}".strip() for x in meaning.eligible)
 competing = " and ".join(meaning.cause(code) for code in range(2, len(meaning.causes) + 1))
 competing = "other events" if competing.startswith("event 2") else competing
@@ -60,22 +61,23 @@ text = words(
     "" if causes[1] == "The outcome" else f" ({meaning.cause(1)})",
     rules.count(len(cohort)),
     f" ({whom})" if whom else "",
-    rules.share((cohort["event"] == 1).sum(), len(cohort)),
+    rules.share(had) if weights is None else rules.count(had.sum()),
     horizon.label,
     observed_risk(everyone),
     f", with {competing} competing" if competing else "",
 )
-if left_out := len(cohort) - len(everyone.people):
+left_out = ~cohort.index.to_series().isin(everyone.people.index)
+if left_out.any():
     text += words(
         " People with next to no chance of being followed so long are left out at that horizon: "
         "{}.",
-        rules.share(left_out, len(cohort)),
+        rules.share(left_out),
     )
 missing = groups.missing_tests(study.cohort, rules)  # True where a person lacks a test
 if missing.size:
     text += words(
         " People who lack at least one test: {}.",
-        rules.share(missing.any(axis=1).sum(), len(cohort)),
+        rules.share(missing.any(axis=1)),
     )
 study.release(Finding("Cohort", text, leads=True))
 
@@ -134,7 +136,7 @@ def describe(at):
         "Events": rules.count(at.had.sum()),
         "Risk per 100": observed_risk(at),
         # "Median age": rules.quartiles(people["age"]),
-        # "With diabetes": rules.share(people["diabetes"].sum(), len(people)),
+        # "With diabetes": rules.share(people["diabetes"] == 1),
     }
 
 
@@ -155,7 +157,7 @@ years = cohort["duration"] * DAYS[study.time_unit] / DAYS["years"]
 rows = []
 for code, cause in causes.items():
     events = (cohort["event"] == code).sum()
-    rate = metrics.event_rate(years, cohort["event"] == code, per=1000)
+    rate = metrics.event_rate(years, cohort["event"] == code, per=1000, sample_weight=weights)
     rows.append(
         {
             "Event": cause,
@@ -165,6 +167,11 @@ for code, cause in causes.items():
         }
     )
 caption = "Events over the whole of follow-up, with an exact Poisson interval for each rate."
+if weights is not None:
+    caption = (
+        "Events and person-years are the sample's, over the whole of follow-up. The rates are "
+        "weighted, so they are not the one over the other."
+    )
 study.release(Table("rates", "Follow-up and incidence", caption, rows))
 
 # %% [markdown]
@@ -220,7 +227,7 @@ for test in study.cohort.tests:
     done = cohort[test].notna()
     sides = {"Risk where observed": everyone.take(done), "Risk where missing": everyone.take(~done)}
     risks = {name: study.guarded(side, observed_risk(side)) for name, side in sides.items()}
-    row = {"Test": meaning.title(test, unit=False), "Observed": rules.share(done.sum(), len(done))}
+    row = {"Test": meaning.title(test, unit=False), "Observed": rules.share(done)}
     rows.append(row | rules.together(risks))
 caption = f"The observed risk of the outcome, per 100, by {horizon.label}."
 by_test = Table("tests", "Tests observed, and risk where they are missing", caption, rows)
@@ -253,9 +260,10 @@ study.release(Figure(by_test, draw_tests, alt))
 # Tests are often ordered together, so a few patterns of missing tests cover most people.
 
 # %%
+patterns = groups.patterns(study.cohort, rules, most=8)
 rows = [
-    {"Tests missing": pattern, "People": rules.share(people, len(cohort))}
-    for pattern, people in groups.common_patterns(study.cohort, rules, most=8).items()
+    {"Tests missing": pattern, "People": rules.share(patterns == pattern)}
+    for pattern in patterns.cat.categories
 ]
 caption = "The commonest patterns, among the tests that some people have and some lack."
 study.release(Table("patterns", "Patterns of missing tests", caption, rows, appendix=True))
@@ -274,7 +282,9 @@ def share_lost(side):
     """The reverse Kaplan-Meier estimate, among some people."""
     share = None
     if lost[side].any():
-        share = metrics.observed_risk(cohort["duration"][side], lost[side], horizon.time)
+        own = rules.weights_of(lost[side])
+        outcome = cohort["duration"][side], lost[side], horizon.time
+        share = metrics.observed_risk(*outcome, sample_weight=own)
     return rules.percent(share, side.sum(), lost[side].sum())
 
 
@@ -282,7 +292,7 @@ rows = []
 for test, absent in missing.items():
     shares = {"Lost where observed": share_lost(~absent), "Lost where missing": share_lost(absent)}
     if all(share.is_shown for share in shares.values()):
-        p = metrics.log_rank(cohort["duration"], lost, absent)
+        p = metrics.log_rank(cohort["duration"], lost, absent, sample_weight=weights)
         p = rules.estimate(min(p * len(missing.columns), 1), len(cohort), lost.sum(), digits=3)
         rows.append({"Test": meaning.title(test, unit=False), **shares, "Adjusted p": p})
 caption = (

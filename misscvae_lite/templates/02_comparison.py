@@ -252,7 +252,7 @@ def paper_scores(at):
         return {}
     curves, times = at.curves()
     given = curves[0], times, duration, event
-    weights = {"censoring_covariates": at.censoring}
+    weights = {"censoring_covariates": at.censoring, "sample_weight": at.sample_weight}
     found = {
         "Antolini's C": metrics.concordance_td_competing(*given, **weights),
         "IBS": metrics.integrated_brier_score_competing(*given, **weights),
@@ -260,7 +260,9 @@ def paper_scores(at):
         "NLL": np.nan,
     }
     if len(curves) >= event.max():  # the likelihood needs every cause's curve
-        found["NLL"] = metrics.negative_log_likelihood_competing(curves, times, duration, event)
+        found["NLL"] = metrics.negative_log_likelihood_competing(
+            curves, times, duration, event, sample_weight=at.sample_weight
+        )
     return found
 
 
@@ -292,11 +294,12 @@ is_the_papers = "misscvae_paper" in study.methods
 study.release(Table("folds", "Scores by fold", caption, rows, appendix=not is_the_papers))
 
 # %% [markdown]
-# Each person's outcome, fold and held-out risks go to `private/predictions.csv`, for analyses of
-# your own.
+# Each person's outcome, weight, fold and held-out risks go to `private/predictions.csv`, for
+# analyses of your own.
 
 # %%
-saved = cohort[[study.cohort.id, "duration", "event"]].to_dict("series")
+columns = study.cohort.id, "duration", "event", study.cohort.weight
+saved = {name: cohort[name] for name in columns if name}
 for setting in study.settings.values():
     for method, predictions in study.predictions(setting).items():
         saved[f"{setting.name} fold"] = predictions.people["fold"].astype("Int64")

@@ -224,7 +224,7 @@ def points(at, most):
     for part in cuts.by_risk(at, rules, most):
         risk = metrics.observed_risk(*part.outcome, **part.weights)
         yield {
-            "Expected": rules.percent(part.risk.mean(), *part.size),
+            "Expected": rules.percent(part.mean_risk, *part.size),
             "Observed": study.guarded(at, rules.percent(risk, *part.size)),
         }
 
@@ -527,7 +527,7 @@ def thresholds_for(at):
     """The study file's thresholds, or round steps up to three times the mean risk."""
     if study.analysis.decision_thresholds:
         return sorted(set(study.analysis.decision_thresholds))
-    top = np.clip(3 * float(f"{at.risk.mean():.1g}"), 0.001, 0.95)
+    top = np.clip(3 * float(f"{at.mean_risk:.1g}"), 0.001, 0.95)
     step = min(step for step in (0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05) if top <= 20 * step)
     return np.arange(step, top + 1e-9, step).round(4)
 
@@ -535,10 +535,8 @@ def thresholds_for(at):
 def benefits(at, tested, thresholds):
     """Yield each threshold's net benefit among all the `tested`. No risk means no treatment."""
     risk = at.risk.reindex(tested.risk.index, fill_value=0)
-    found = metrics.net_benefit(
-        risk, *tested.outcome, thresholds, censoring_covariates=tested.censoring
-    )
-    found = [rules.estimate(100 * benefit, *tested.size) for benefit in found]
+    scores = metrics.net_benefit_scores(risk, *tested.outcome, thresholds, **tested.weights)
+    found = [rules.estimate(100 * np.array(score.interval()), *tested.size) for score in scores]
     for threshold, cell in cuts.at_thresholds(at, rules, thresholds, found):
         yield {
             "Line": at.label,
@@ -557,7 +555,9 @@ for tested in (at for at in held_out if at.method == study.judged):
 caption = (
     "The net benefit of treating everyone whose risk, per 100, reaches the threshold: true "
     "positives per 100 people, less false positives weighted by the threshold's odds. A model is "
-    "useful where it lies above both treating all and treating none, which is zero."
+    "useful where it lies above both treating all and treating none, which is zero. The band is "
+    "the first method's 95% interval. Lines share most of their error, so two that lie within "
+    "each other's intervals may still differ."
 )
 decisions = Table("decision_curves", "Decision curves", caption, rows)
 
@@ -570,6 +570,9 @@ def draw_decisions(table, figure):
         here = numbers[numbers["Panel"] == title].dropna(subset="Net benefit")
         for line, curve in here.groupby("Line", sort=False):
             axis.plot(curve["Threshold"], curve["Net benefit"], markersize=3, **looks[line])
+            if line == judged:
+                band = curve["Threshold"], curve["Net benefit low"], curve["Net benefit high"]
+                axis.fill_between(*band, color=looks[line]["color"], alpha=0.15, linewidth=0)
         axis.axhline(0, color="black", linewidth=1, linestyle="--", label="Treat none")
         top = max([0.1, *here["Net benefit"]])
         axis.set(

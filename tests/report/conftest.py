@@ -13,7 +13,7 @@ from misscvae_lite.report.release import write_release
 from misscvae_lite.report.workspace import Workspace
 from misscvae_lite.study.curves import Curves
 from misscvae_lite.study.design import Design
-from misscvae_lite.study.pairs import TEMPLATES
+from misscvae_lite.study.pairs import ON_REQUEST, TEMPLATES
 
 
 @pytest.fixture
@@ -75,7 +75,8 @@ def run_templates(monkeypatch):
         folder, made.private = study.private.parent / "release", study.private / "report"
         for old in (study.outputs, folder, made.private):
             shutil.rmtree(old, ignore_errors=True)
-        for script in (script for script in TEMPLATES if script.name[1] in numbers):
+        scripts = [*TEMPLATES, *ON_REQUEST.values()]
+        for script in (script for script in scripts if script.name[1] in numbers):
             code = script.read_text(encoding="utf-8")
             if not study.developing:
                 code = code.replace(

@@ -9,7 +9,7 @@ from matplotlib.image import imread
 
 from misscvae_lite.report import case_mix
 from misscvae_lite.report.workspace import Workspace
-from misscvae_lite.study.pairs import TEMPLATES
+from misscvae_lite.study.pairs import ON_REQUEST, TEMPLATES
 
 AWKWARD = {
     "nothing missing, no region": lambda t: t.drop(columns=["region", "practice"]).fillna(0),
@@ -186,10 +186,12 @@ def test_the_templates_use_only_what_the_manual_documents(root):
     manual = (root / "book/reference/api.md").read_text(encoding="utf-8")
     analysis = (root / "book/reference/analysis.md").read_text(encoding="utf-8")
     manual += "".join(re.findall(r":members:.*\n", analysis))
-    code = "".join(script.read_text(encoding="utf-8") for script in TEMPLATES)
+    code = "".join(
+        script.read_text(encoding="utf-8") for script in [*TEMPLATES, *ON_REQUEST.values()]
+    )
     imported = re.findall(r"from misscvae_lite\.\S+ import (.*)", code)
     names = {name for line in imported for name in line.split(", ")}
-    modules = "accounts|case_mix|characteristics|cuts|panels|groups|style|wording"
+    modules = "accounts|case_mix|characteristics|cuts|panels|groups|shapes|style|wording"
     names |= set(re.findall(rf"\b(?:{modules}|study)\.(\w+)\(", code))
     assert len(names) > 25
     assert [name for name in names - {"write_table"} if not re.search(rf"\b{name}\b", manual)] == []

@@ -30,7 +30,7 @@ def test_each_person_gets_the_risk_of_the_model_that_did_not_see_them(patients, 
 def test_a_new_site_lends_its_predictors_and_nothing_else(patients, write_study, monkeypatch):
     lent = []
 
-    def adapt(self, X):
+    def adapt(self, X, sample_weight):
         lent.append(X)
         return self.recalibrated(1.0, 1.0)
 

@@ -7,10 +7,10 @@ import pytest
 
 from misscvae_lite.report.run import run_study
 from misscvae_lite.study.pairs import TEMPLATES, read_notebook
-from misscvae_lite.study.upgrade import upgrade_notebooks
+from misscvae_lite.study.upgrade import check_notebooks, upgrade_notebooks
 
 
-@pytest.fixture(params=["0.3.0", "0.4.0", "0.5.0", "0.6.0"])
+@pytest.fixture(params=["0.3.0", "0.4.0", "0.5.0", "0.6.0", "0.7.0"])
 def folder(tmp_path, request):
     """Each release's own notebooks, with the same table and study file."""
     first, own = (Path(__file__).with_name(f"made_by_{x}") for x in ("0.3.0", request.param))
@@ -41,3 +41,18 @@ def test_only_its_unedited_notebooks_become_todays(folder):
     found = [cells(folder / "notebooks" / template.name) for template in TEMPLATES]
     assert found[0][-1] == "print(scores)"
     assert found[1:] == list(map(cells, TEMPLATES[1:]))
+
+
+@pytest.mark.parametrize("name", [template.stem for template in TEMPLATES])
+def test_an_edited_notebook_that_would_misreport_a_design_stops(folder, name):
+    old = {name: read_notebook(folder / "notebooks" / f"{name}.py")}
+    check_notebooks(folder, old, None, None)
+    with pytest.raises(ValueError, match=f"{name}.py .* nothing of weights"):
+        check_notebooks(folder, old, "w", None)
+    if name == "04_model":
+        with pytest.raises(ValueError, match="nothing of analysis.at_most"):
+            check_notebooks(folder, old, None, 10)
+
+
+def test_todays_notebooks_know_every_design(tmp_path):
+    check_notebooks(tmp_path, {path.stem: read_notebook(path) for path in TEMPLATES}, "w", 10)
