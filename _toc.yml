@@ -43,7 +43,7 @@ parts:
   - caption: Extend the model
     numbered: 1
     chapters:
-      - file: notebooks/25_survival_heads
+      - file: notebooks/26_survival_heads
   - caption: The templates, executed
     chapters:
       - file: book/templates

@@ -115,7 +115,7 @@ claim(
 
 # %% [markdown]
 # Is that first step due to the two autoencoders? To put it in proportion, we kept the indicators
-# and changed only the learner: [a piecewise head](25_survival_heads.ipynb), larger steps, and an
+# and changed only the learner: [a piecewise head](26_survival_heads.ipynb), larger steps, and an
 # average of two networks. That method has no encoder at all.
 
 # %% tags=["prose"]

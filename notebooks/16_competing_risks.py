@@ -100,7 +100,7 @@ source(incidence_from_hazards)
 
 # %% [markdown]
 # DeSurv gets there another way. It multiplies the chance $\pi_k$ that cause $k$ strikes in the end
-# by a curve for when: $F_k = \pi_k \tanh u_k$. [Either head](25_survival_heads.ipynb) takes any
+# by a curve for when: $F_k = \pi_k \tanh u_k$. [Either head](26_survival_heads.ipynb) takes any
 # number of causes.
 #
 # ## Check against what happened

@@ -76,7 +76,7 @@ def _table_study(
     columns, weight = proposals.readable_columns(data), _WEIGHT
     if proposed := proposals.weight(columns, data):
         data = data.model_copy(update={"weight": proposed})
-        weight = f"  weight: {json.dumps(proposed, ensure_ascii=False)}  # proposed, so check it: sampling weights"
+        weight = f"  weight: {json.dumps(proposed, ensure_ascii=False)}  # proposed, so check it"
         say(f"'{proposed}' looks like sampling weights, so study.yml names it as `weight`.")
     declared = "".join(f"  {line}\n" for line in proposals.declarations(columns, data).values())
     say(f"These stand under `analysis:` in study.yml:\n{declared.rstrip()}")
