@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
@@ -183,7 +182,7 @@ class Cohort:
             if about["flow"]["remaining"][-1]:
                 table = read_table(path, text=ids, categorical=labels)
             else:  # no one is left, which would be a fault in a user's own table
-                table = pd.read_csv(path, dtype=defaultdict(lambda: float, dict.fromkeys(ids, str)))
+                table = pd.read_csv(path).astype(float).astype(dict.fromkeys(ids, object))
             table = table.astype(dict.fromkeys(categorical, "category"))
         for name in filter(
             None, [known.id, known.weight, *about["predictors"], "duration", "event"]

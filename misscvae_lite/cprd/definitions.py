@@ -185,11 +185,6 @@ class Predictors(Section):
     def summaries(self) -> dict[str, Derived]:
         return {name: derived for name, derived in self.derived.items() if derived.summary}
 
-    @property
-    def windowed(self) -> list[str]:
-        """The predictors that come from the records inside a window."""
-        return [*self.treatments, *self.measurements, *self.summaries]
-
     def test(self, name: str) -> str | None:
         """Return the measurement that `name` means, if any."""
         return spelling(name, self.measurements)
@@ -215,4 +210,5 @@ class Predictors(Section):
     @property
     def landmark(self) -> int:
         """Days from the index to the start of follow-up: the end of the last window in use."""
-        return max([0, *(self.window(name)[1] for name in self.windowed)])
+        windowed = [*self.treatments, *self.measurements, *self.summaries]
+        return max([0, *(self.window(name)[1] for name in windowed)])

@@ -97,7 +97,7 @@ def complete(
         predictors=predictors,
         tests=[name for name in tests if name in predictors],
         known=known,
-        notes=cohort.notes + notes + _losses(study, table, cohort.unknown_units),
+        notes=cohort.notes + notes + losses(study, table, cohort.unknown_units),
     )
 
 
@@ -192,7 +192,8 @@ def _without_left_out(study: Study, predictors: list[str]) -> list[str]:
     return [name for name in predictors if not spelling(name, study.predictors.leave_out)]
 
 
-def _losses(study: Study, table: pd.DataFrame, unknown_units: pd.DataFrame) -> list[str]:
+def losses(study: Study, table: pd.DataFrame, unknown_units: pd.DataFrame) -> list[str]:
+    """Return notes on people, tests or results that the rules have left out altogether."""
     if table.empty:
         return ["No one is left. The flow shows which rules excluded them."]
     notes = [

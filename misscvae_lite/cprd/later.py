@@ -18,8 +18,10 @@ from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.sections import LIFETIME
 from misscvae_lite.cprd.study import Study
 from misscvae_lite.cprd.usable_records import among
+from misscvae_lite.data.names import listed
 
-# If this many members have a record by the index and none has one after it, that is no chance.
+# If so many members have a record in the days before a date, and none in as many days after it,
+# the files stop there.
 TOO_MANY_FOR_CHANCE = 20
 
 
@@ -48,31 +50,30 @@ def cohorts(
     db.execute("DELETE FROM indexed WHERE person NOT IN (SELECT person FROM members)")
     people = pd.Index(db.sql("SELECT person FROM members ORDER BY person").df()["person"])
     at_index = first.table.set_axis(people)
-    given, lapsed = _given_once(study, source), _without_later_records(db, study)
-    if (given or lapsed) and len(lapsed) == len(_from_records(study)):
-        raise ValueError(
-            f"{study.file}: no predictor has a record after the index, so the files do not say "
-            "what was known at later dates. Extract each person's records up to the end of their "
-            "follow-up, and name them under `predictors`, or take out `later`."
-        )
+    given, nearest = _given_once(study, source), _records_around_the_start(db, study)
+    if given and not _from_records(study):
+        raise _only_at_the_index(study)
     steps = follow_up.since_index(study) | selection.clinical_steps(db, study)
     steps |= follow_up.after_landmark(study) if study.predictors.landmark else {}
     found = []
     for day in map(int, days):
+        carried = [*given, *_ended_at_the_index(study, nearest, day)]
         built = rows.build(db, study, source, steps, day)
         before = at_index.loc[built.table.index]
-        rebuilt = built.table.drop(columns=[*given, study.weight], errors="ignore")
+        rebuilt = built.table.drop(columns=[*carried, study.weight], errors="ignore")
         table = derived.complete_again(first, study, before, rebuilt, derived.sexes(db))
-        carried = [*given, *_kept_from_index(study, lapsed, before, table)]
+        carried = [name for name in table.columns if name in carried]
+        notes = built.notes + derived.losses(study, table, built.audit.unknown_units)
+        notes += [f"Carried forward from the index: {listed(carried)}."] * bool(carried)
         cohort = replace(
             first,
             table=table.reset_index(drop=True),
             flow=built.flow.replace({"step": {selection.EVERYONE: "In the cohort at the index"}}),
             cleaning=built.audit.counts,
             unknown_units=built.audit.unknown_units,
-            notes=built.notes,
+            notes=notes,
             later_days=day,
-            carried=[name for name in table.columns if name in carried],
+            carried=carried,
         )
         found.append(_eligible(cohort))
     return found
@@ -96,47 +97,47 @@ def _from_records(study: Study) -> dict[str, list[str]]:
     return lists | ({"smoking": [chosen.smoking.of]} if chosen.smoking else {})
 
 
-def _without_later_records(db: duckdb.DuckDBPyConnection, study: Study) -> list[str]:
-    """Return the predictors whose records stop where the members' follow-up starts."""
-    predictors, places = _from_records(study), study.names()
-    wanted = [places.index(name) for lists in predictors.values() for name in lists]
-    counts = db.sql(f"""
-        SELECT list, count(*) AS people, max(last) > {study.predictors.landmark} AS goes_on
-        FROM (SELECT list, person, max(date - index_date) AS last
-              FROM records JOIN codes USING (key) JOIN members USING (person)
-              WHERE {among(wanted)} AND date IS NOT NULL GROUP BY ALL)
-        GROUP BY list""").df()
-    lapsed = []
-    for name, lists in predictors.items():
-        own = counts[counts["list"].isin([places.index(codelist) for codelist in lists])]
-        if (own["people"] >= TOO_MANY_FOR_CHANCE).any() and not own["goes_on"].any():
-            lapsed.append(name)
-    return lapsed
+def _records_around_the_start(db: duckdb.DuckDBPyConnection, study: Study) -> pd.DataFrame:
+    """For each member and codelist, the days to the nearest record `before` and `after` the start.
 
-
-def _kept_from_index(
-    study: Study, lapsed: list[str], before: pd.DataFrame, after: pd.DataFrame
-) -> list[str]:
-    """Return those of `lapsed` that keep their value. Stop if one has passed out of its window.
-
-    It would then be missing, or 0, only because the files stop, and the model would get the blame.
+    The start is that of follow-up, and a record on that very day is before it.
     """
-    kept = []
-    for name in lapsed:
-        summary = study.predictors.summaries.get(name)
-        if summary and summary.summary == "days_since":
-            is_lost = not before[name].isna().equals(after[name].isna())
-        else:
-            is_lost = not before[name].equals(after[name])
-            kept.append(name)
-        if is_lost and name in study.predictors.windowed:
-            raise ValueError(
-                f"{study.file}: predictors: '{name}' has no record after the index, so at later "
-                "dates it would seem that no one had any. Extract its records up to the end of "
-                "follow-up. If it is known only at the index, carry it forward: start its "
-                "`window_days` at -36500, or give it as a column under `joined`."
-            )
-    return kept
+    names = study.names()
+    wanted = [names.index(name) for lists in _from_records(study).values() for name in lists]
+    nearest = db.sql(f"""
+        SELECT list, min(-day) FILTER (day <= 0)::DOUBLE AS before,
+            min(day) FILTER (day > 0)::DOUBLE AS after
+        FROM (SELECT list, person, date - index_date - {study.predictors.landmark} AS day
+              FROM records JOIN codes USING (key) JOIN members USING (person)
+              WHERE {among(wanted)})
+        GROUP BY list, person""").df()
+    return nearest.assign(list=pd.Categorical.from_codes(nearest["list"], pd.Index(names)))
+
+
+def _ended_at_the_index(study: Study, nearest: pd.DataFrame, days: int) -> list[str]:
+    """Return the predictors whose records were common in so many days before the start, and stop.
+
+    Built again, they would be missing, or 0, only because the files hold no more. This too looks
+    no further than the later date.
+    """
+    sides = pd.DataFrame({"before": nearest["before"] < days, "after": nearest["after"] <= days})
+    people = sides.groupby(nearest["list"], observed=False).sum()
+    ended = [
+        name
+        for name, lists in _from_records(study).items()
+        if people["before"][lists].max() >= TOO_MANY_FOR_CHANCE and not people["after"][lists].any()
+    ]
+    if ended and not people["after"].any():
+        raise _only_at_the_index(study)
+    return ended
+
+
+def _only_at_the_index(study: Study) -> ValueError:
+    return ValueError(
+        f"{study.file}: no predictor has a record after the index, so the files do not say what "
+        "was known at later dates. Extract each person's dated records up to the end of their "
+        "follow-up, and name them under `predictors`, or take out `later`."
+    )
 
 
 def _eligible(cohort: Cohort) -> Cohort:

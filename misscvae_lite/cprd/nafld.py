@@ -14,7 +14,7 @@ from misscvae_lite.data.public import survival_dataset
 
 CARDIOVASCULAR = ["MI", "stroke", "heart failure", "ang/isc", "cardiac arrest"]
 TESTS = {  # in this copy of the data chol repeats hdl, and dbp repeats sbp
-    "bmi": {"unit": "kg/m2", "range": [15, 100], "window_days": [-36500, 0]},  # given only once
+    "bmi": {"unit": "kg/m2", "range": [15, 100]},
     "hdl": {"unit": "mg/dL", "range": [8, 387]},
     "sbp": {"unit": "mmHg", "range": [40, 270]},
     "fib4": {"unit": "score", "range": [0, 50]},
