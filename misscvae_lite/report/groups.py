@@ -1,4 +1,8 @@
-"""The groups into which a report divides people. Each way of dividing them covers everyone."""
+"""The groups into which a report divides people. Each way of dividing them covers everyone.
+
+Where a study has sampling weights, a quantile or a mean is the population's. A count, and every
+rule on how small a group may be, is of people.
+"""
 
 import re
 from collections.abc import Iterator
@@ -11,6 +15,7 @@ from misscvae_lite.cprd import Cohort
 from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.names import capitalised, find_column
 from misscvae_lite.data.reading.frames import only
+from misscvae_lite.data.weights import effective_number
 from misscvae_lite.report.cells import figures
 from misscvae_lite.report.disclosure import NOT_RECORDED, Rules
 from misscvae_lite.report.pooling import pool
@@ -25,12 +30,43 @@ _USUAL_SUBGROUPS = re.compile(
 )
 
 
+def weights_of(values: pd.Series | pd.DataFrame, rules: Rules) -> pd.Series:
+    """The sampling weights of these people of the cohort. In a study with none, each is 1."""
+    weights = rules.weights_of(values)
+    return pd.Series(1.0, values.index) if weights is None else weights.astype(float)
+
+
+def mean(values: pd.Series, rules: Rules) -> float:
+    """The mean of some people's values, weighted if the study is."""
+    return float(np.average(values.astype(float), weights=weights_of(values, rules)))
+
+
+def quantile(values: pd.Series, share: float, rules: Rules) -> float:
+    """A quantile of some people's values, weighted if the study is, and otherwise interpolated."""
+    if rules.weights is None or not values.count():
+        return float(values.quantile(share))
+    return float(rules.quantiles(values, [share])[0])
+
+
+def effective_size(had: pd.Series, rules: Rules) -> float:
+    """How many people, drawn at random, would tell as much of a weak effect as the cohort does.
+
+    The variance of a log odds ratio goes as 1 / cases + 1 / others. Kish's effective number stands
+    in for each, so a study that keeps every case loses little by sampling the rest.
+    """
+    weights, share = weights_of(had, rules), mean(had, rules)
+    if had.all() or not had.any():
+        return effective_number(weights)
+    variance = 1 / effective_number(weights[had]) + 1 / effective_number(weights[~had])
+    return 1 / (share * (1 - share) * variance)
+
+
 def bands(values: pd.Series, rules: Rules) -> pd.Series:
     """Group a column by its categories, or a quantity into rough thirds."""
     if not rules.is_measured(values):
         return rules.categories(values)
     values = values.astype(float)
-    thirds = values.quantile([1 / 3, 2 / 3])
+    thirds = [quantile(values, share, rules) for share in (1 / 3, 2 / 3)]
     ends = list(dict.fromkeys(figures(cut, 2, np.ptp(thirds)) for cut in thirds))
     names = [f"Under {ends[0]}", *[f"{ends[0]} to under {end}" for end in ends[1:]]]
     cuts = [-np.inf, *(float(end.replace(",", "")) for end in ends), np.inf]
@@ -46,33 +82,44 @@ def missing_tests(cohort: Cohort, rules: Rules) -> pd.DataFrame:
     return missing.loc[:, missing.any() & ~missing.all()]
 
 
-def common_patterns(cohort: Cohort, rules: Rules, most: int = 8) -> pd.Series:
-    """The number of people with each of the commonest patterns of missing tests, by its name.
+def patterns(cohort: Cohort, rules: Rules, most: int = 8) -> pd.Series:
+    """The name of each person's pattern of missing tests, with the commonest as the first level.
 
     A rare pattern can identify a person, so the rest go together, and are enough to show.
     """
     missing = missing_tests(cohort, rules)
     if missing.empty:
-        return pd.Series(dtype=int)
-    patterns = missing.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    common = patterns[patterns >= max(1, rules.fewest)][:most]
+        return pd.Series(dtype="category")
+    counts = missing.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+    common = counts[counts >= max(1, rules.fewest)][:most]
     if 0 < len(missing) - common.sum() < rules.least:
         common = common[:-1]
-    people = {}
-    for pattern, count in common.items():
+    names, places, blanks = [], np.full(len(missing), len(common)), missing.to_numpy()
+    for place, pattern in enumerate(common.index):
         is_missing = np.atleast_1d(np.array(pattern))
         absent = [cohort.known.title(test, unit=False) for test in missing.columns[is_missing]]
-        people["Every test" if is_missing.all() else "; ".join(absent) or "None"] = count
-    if len(common) < len(patterns):
-        people["Any other pattern"] = len(missing) - common.sum()
-    return pd.Series(people)
+        names.append("Every test" if is_missing.all() else "; ".join(absent) or "None")
+        places[(blanks == is_missing).all(axis=1)] = place
+    if len(common) < len(counts):
+        names.append("Any other pattern")
+    codes, distinct = pd.factorize(pd.Index(names))  # two tests may have one title
+    return pd.Series(pd.Categorical.from_codes(codes[places], distinct), missing.index)
 
 
-def _amount_missing(missing: pd.DataFrame) -> pd.Series:
+def common_patterns(cohort: Cohort, rules: Rules, most: int = 8) -> pd.Series:
+    """The number of people with each of those `patterns`, by its name."""
+    counts = patterns(cohort, rules, most).value_counts(sort=False)
+    return pd.Series(counts.to_numpy(), list(counts.index))
+
+
+def _amount_missing(missing: pd.DataFrame, rules: Rules) -> pd.Series:
     """Rough thirds of the number of tests missing."""
     number = missing.sum(axis=1)
-    numbers, people = np.unique(number, return_counts=True)
-    fewer = people.cumsum()[:-1] / len(number)  # the share below each number but the first
+    people = weights_of(number, rules).groupby(number).sum()
+    numbers = people.index
+    fewer = (
+        people.to_numpy().cumsum()[:-1] / people.sum()
+    )  # the share below each number but the first
     starts = sorted({0, *(numbers[1 + np.abs(fewer - third).argmin()] for third in (1 / 3, 2 / 3))})
     ends = [start - 1 for start in starts[1:]] + [len(missing.columns)]
     labels = [f"{a} to {b}" if a < b else f"{a}" for a, b in zip(starts, ends, strict=True)]
@@ -90,7 +137,7 @@ def choose_subgroups(cohort: Cohort, analysis: Analysis, rules: Rules) -> dict[s
     ways = {cohort.known.title(name): cohort.table[name] for name in names}
     missing = missing_tests(cohort, rules)
     if missing.sum(axis=1).nunique() > 1:
-        ways = {AMOUNT_MISSING: _amount_missing(missing)} | ways
+        ways = {AMOUNT_MISSING: _amount_missing(missing, rules)} | ways
     return ways
 
 
@@ -103,33 +150,47 @@ class Change(NamedTuple):
     old: Any
 
 
+def has_events(members: pd.Series, had: pd.Series, rules: Rules) -> bool:
+    """Whether a group has enough people, with the outcome and without, to show its effect."""
+    people, events = members.sum(), int((had & members).sum())
+    return bool(rules.enough(people, events) and people >= FEWEST and events > 0)
+
+
+def shown_levels(values: pd.Series, had: pd.Series, rules: Rules) -> list[Any]:
+    """The levels that may be named and have enough events: in their order, or commonest first."""
+    if not rules.may_print(values):
+        return []
+    levels, ordered = in_order(values)
+    levels = levels if ordered else list(_commonness(values, rules).index)
+    return [level for level in levels if has_events((values == level).fillna(False), had, rules)]
+
+
+def _commonness(values: pd.Series, rules: Rules) -> pd.Series:
+    if rules.weights is None:
+        return values.value_counts()
+    totals = weights_of(values, rules).groupby(values, observed=True).sum()
+    return totals.sort_values(ascending=False, kind="stable")
+
+
 def changes(values: pd.Series, had: pd.Series, rules: Rules) -> Iterator[Change]:
     """Yield the changes to a predictor between groups that each have enough events to show.
 
     They are the upper quartile against the lower, or each level against the first; and missing
     against the usual value. Equal quartiles are set against the median of the values beyond them.
     """
-
-    def enough(members: pd.Series) -> bool:
-        people, events = members.sum(), int((had & members).sum())
-        return rules.enough(people, events) and people >= FEWEST and events > 0
-
     name = str(values.name)
-    if not enough(values.notna()):
+    if not has_events(values.notna(), had, rules):
         return
     if rules.is_measured(values):
-        low, high = values.astype(float).quantile([0.25, 0.75], interpolation="nearest")
+        low, high = rules.quantiles(values, [0.25, 0.75])
         if low == high:  # as where most people have a count of 0
             beyond = max((values > high).fillna(False), (values < low).fillna(False), key=np.sum)
-            if enough(beyond):
-                low, high = sorted([low, _median(values[beyond])])
+            if has_events(beyond, had, rules):
+                low, high = sorted([low, _median(values[beyond], rules)])
         if low < high:
             ends = [figures(end, 3, high - low) for end in (high, low)]
             yield Change(name, " against ".join(ends), high, low)
-    elif rules.may_print(values):
-        levels, ordered = in_order(values)
-        levels = levels if ordered else list(values.value_counts().index)
-        levels = [level for level in levels if enough((values == level).fillna(False))]
+    elif levels := shown_levels(values, had, rules):
         names = {
             level: text.lower() if text in ("Yes", "No") else text
             for level, text in rules.level_names(values).items()
@@ -137,26 +198,52 @@ def changes(values: pd.Series, had: pd.Series, rules: Rules) -> Iterator[Change]
         for level in levels[1:]:
             label = f"{names[level]} against {names[levels[0]]}"
             yield Change(name, label, level, levels[0])
-    if enough(values.isna()):
+    if has_events(values.isna(), had, rules):
         yield Change(name, "missing against usual", np.nan, usual(values, rules))
 
 
 def usual(values: pd.Series, rules: Rules) -> Any:
     """A column's median, or its commonest level."""
-    return _median(values) if rules.is_measured(values) else values.mode().get(0, np.nan)
+    if rules.is_measured(values):
+        return _median(values, rules)
+    if rules.weights is None:
+        return values.mode().get(0, np.nan)
+    return next(iter(_commonness(values, rules).index), np.nan)
 
 
-def _median(values: pd.Series) -> float:
-    return float(values.astype(float).quantile(0.5, interpolation="nearest"))
+def _median(values: pd.Series, rules: Rules) -> float:
+    return float(rules.quantiles(values, [0.5])[0]) if values.count() else np.nan
+
+
+def evenly(risks: pd.Series, size: int, weights: pd.Series | None = None) -> pd.Index:
+    """Take `size` people at equal steps through their order of risk, or everyone if that is fewer.
+
+    With `weights` the steps are through the population that they stand for. A person may then be
+    taken more than once, and a plain mean over those taken is a weighted mean.
+    """
+    if weights is None and len(risks) <= size:
+        return risks.index
+    order = np.argsort(risks.to_numpy(), kind="stable")
+    each = np.ones(len(risks)) if weights is None else weights.loc[risks.index].to_numpy(float)
+    passed = each[order].cumsum()
+    steps = (np.arange(size) + 0.5) * passed[-1] / size
+    return risks.index[order[np.searchsorted(passed, steps, side="right")]]
 
 
 def evenly_by_risk(X: pd.DataFrame, model: Any, time: float, size: int) -> pd.DataFrame:
-    """Return up to `size` of the people, at equal steps through their order of risk by `time`."""
-    if len(X) <= size:
-        return X
+    """Return up to `size` of the people, taken `evenly` by a model's risks by `time`."""
     risks = predict_curves(model.trusting(*X), X, np.array([time]), 1)[0, :, 0]
-    places = ((np.arange(size) + 0.5) * len(X) / size).astype(int)
-    return X.iloc[np.argsort(risks, kind="stable")[places]]
+    return X.iloc[evenly(pd.Series(risks), size).to_numpy()]
+
+
+def fifths(risks: pd.Series, rules: Rules) -> dict[str, pd.Index]:
+    """Everyone who has a risk, and then the people in each fifth of those risks."""
+    risks = risks.dropna()
+    passed = weights_of(risks.sort_values(kind="stable"), rules).cumsum()
+    fifth = np.ceil(5 * (passed / passed.max())).loc[risks.index]
+    names = ["Lowest fifth", "Second", "Middle", "Fourth", "Highest fifth"]
+    each = {name: risks.index[fifth == number] for number, name in enumerate(names, 1)}
+    return {"Everyone": risks.index} | each
 
 
 def _cause_names(cohort: Cohort) -> list[str]:

@@ -3,6 +3,7 @@
 #
 # MissCVAE and its Cox rival are fitted once more, to everyone, and saved in `private/`. They are no
 # part of the release, but each is exported as plain text beside it, for an output checker to judge.
+# If the study has sampling weights, every mean and quantile here is weighted, and counts are not.
 
 # %% tags=["parameters"]
 study_file = "../study.yml"
@@ -12,22 +13,26 @@ from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
+from matplotlib.lines import Line2D
 
 from misscvae_lite import metrics
-from misscvae_lite.report import accounts, groups, style
+from misscvae_lite.report import accounts, groups, shapes, style
 from misscvae_lite.report.cells import words
 from misscvae_lite.report.figure import Figure
 from misscvae_lite.report.outputs import Finding, Table
 from misscvae_lite.report.workspace import Workspace
 
 study = Workspace(study_file, section="The final model")
-X, y, rules = study.cohort.X, study.cohort.y, study.rules
+candidates, y, rules = study.cohort.X, study.cohort.y, study.rules
 horizon, had = study.main.horizon, y["event"] == 1
-names = {name: study.cohort.known.title(name) for name in X}
+names = {name: study.cohort.known.title(name) for name in candidates}
 
 model, cox = study.fitted("misscvae"), study.fitted("spline_cox")
 model.save(study.private / "model")
 cox.save(study.private / "model_cox")
+models = {"MissCVAE (default)": model, "Spline Cox": cox}
+X = candidates[list(model.feature_names_in_)]  # all of them, unless the study has a short list
+final, refits = study.stability()  # each person's risk from that model, and from refits to halves
 
 # %% [markdown]
 # ## The model card
@@ -38,13 +43,23 @@ cox.save(study.private / "model_cox")
 settings = {name: value for name, value in model.get_params().items() if name != "verbose"}
 vouched = ", ".join(study.analysis.known_at_start)
 people, events = rules.count(len(y)), rules.count(had.sum())
+weighting = accounts.remarks_on_weights(study) or "Events were not resampled or reweighted."
+selection = "with no selection"
+if study.analysis.at_most:
+    selection = (
+        f"chosen from {candidates.shape[1]} candidates by forward selection in a Cox model, which "
+        "was repeated inside every fold"
+    )
+    if study.analysis.always_keep:
+        selection += f" and always kept {', '.join(study.analysis.always_keep)}"
 card = model.meaning_.account(model.n_causes_) | {  # the outcome, and who is in and out
     "Output": f"The probability of the outcome by a given time, in {study.time_unit} from the "
     "start of follow-up. No threshold for action is built in.",
     "Fitted to": words("The whole cohort: {} people, of whom {} had the outcome. ", people, events)
-    + "Events were not resampled or reweighted. It has no test set of its own.",
-    "Predictors": f"These, with no selection: {'; '.join(names.values())}. One that is the same in "
-    "all but a few people has no effect, and nor has a level that only a few have.",
+    + weighting
+    + " It has no test set of its own.",
+    "Predictors": f"These, {selection}: {'; '.join(names[name] for name in X)}. One that is the "
+    "same in all but a few people has no effect, and nor has a level that only a few have.",
     "Leakage check": "No predictor, or its missingness, was found to give the outcome away"
     + (f", leaving aside those that the authors vouch for: {vouched}." if vouched else "."),
     "Settings": ", ".join(f"{name} = {value}" for name, value in settings.items()),
@@ -100,6 +115,8 @@ caption = (
     "otherwise whole panel counts as unknown, so its ratio is not that of going untested."
 )
 unshown = [names[name] for name in X if name not in {change.predictor for change in changes}]
+if study.analysis.at_most:
+    caption += " The intervals also ignore that these predictors were chosen from the same people."
 if unshown:
     caption += f" These have too few events, or labels that may not be shown: {', '.join(unshown)}."
 study.release(Table("hazard_ratios", "Hazard ratios", caption, rows))
@@ -112,7 +129,7 @@ study.release(Table("hazard_ratios", "Hazard ratios", caption, rows))
 
 # %%
 size = np.clip(len(X) // 100, 300, 1000)
-people = groups.evenly_by_risk(X[study.sample], model, horizon.time, size)
+people = X.loc[groups.evenly(final.dropna(), size, rules.weights)]
 
 
 def mean_risks(fitted, stacked):
@@ -125,7 +142,7 @@ def mean_risks(fitted, stacked):
 rows = [{"Predictor": names[change.predictor], "Change": change.label} for change in changes]
 if changes:
     before, after = before_and_after(people)
-    for label, fitted in {"MissCVAE (default)": model, "Spline Cox": cox}.items():
+    for label, fitted in models.items():
         ratios = mean_risks(fitted, after) / mean_risks(fitted, before)
         for row, ratio in zip(rows, ratios, strict=True):
             row[label] = rules.estimate(ratio, len(y), had.sum())
@@ -133,10 +150,11 @@ caption = (
     f"Mean predicted risk by {horizon.label} after each change, over that before it, in the same "
     "people. The figure has a row for every hazard ratio."
 )
-if len(people) < len(X):
+if people.index.nunique() < len(X):
     caption += words(
-        " They are a sample of {}, spread evenly over the risks, so a ratio's last digit is rough.",
-        rules.count(len(people)),
+        " The people are a sample of {}, spread evenly over the risks, so a ratio's last digit is "
+        "rough.",
+        rules.count(people.index.nunique()),
     )
 learned = Table("learned", "What the models learned", caption, rows)
 
@@ -146,7 +164,7 @@ def draw_learned(table, figure):
     numbers = table.numbers()
     figure.set_size_inches(9, 1.2 + 0.24 * len(numbers))
     axis = figure.add_subplot(xscale="log")
-    for place, look in enumerate(style.looks(["MissCVAE (default)", "Spline Cox"]).values()):
+    for place, look in enumerate(style.looks(models).values()):
         ratios, rows = numbers[look["label"]], numbers.index + 0.24 * place - 0.12
         axis.plot(ratios.where(ratios > 0), rows, markersize=4, **look | {"linestyle": "none"})
     axis.axvline(1, color="black", linewidth=1)
@@ -164,52 +182,113 @@ alt = "The ratio of predicted risks for a change in each predictor, for each mod
 study.release(Figure(learned, draw_learned, alt))
 
 # %% [markdown]
+# ## The shape of each effect
+#
+# One contrast hides a U shape: risk may be the same at both quartiles, and lower between them. So
+# we give everyone the same value of a predictor, keep the rest of their record, and take their mean
+# risk. Doing so for value after value traces the *standardised risk*, or partial dependence.
+# `shapes.leading` does it for the predictors that move risk most. Raise `most` to see more.
+
+# %%
+effects = shapes.leading(study, models, final, most=9)
+rows = []
+for effect in effects:
+    for place, point in enumerate(effect.points):
+        risks = {label: rules.percent(effect.risk(label, place), *effect.size) for label in models}
+        rows.append({"Predictor": effect.title} | point.cells | risks)
+caption = (
+    f"Mean predicted risk per 100 by {horizon.label} if everyone had that value, with the rest of "
+    "their record as it is. The people are a sample of those who have the predictor recorded. "
+    "Predictors are in order of how far they move MissCVAE's risk, and each panel has its own "
+    "scale. Quantities are drawn over about the middle 95% of their values. These are not effects "
+    "of treatment, and a predictor that is closely tied to another can have a surprising shape. "
+) + shapes.remarks(effects)
+standardised = Table("shapes", "The shape of each effect", caption, rows)
+
+
+# %%
+def draw_shapes(table, figure):
+    ours, rival = style.looks(models).values()
+    for axis, curve, dots in shapes.panels(figure, table):
+        for look, shift in (rival | {"linestyle": "--"}, 0.02), (ours, -0.02):
+            risk, low, high = (look["label"] + end for end in ("", " low", " high"))
+            colour, x = look["color"], dots["x"] + shift
+            if look is ours:
+                axis.fill_between("x", low, high, data=curve, color=colour, alpha=0.2, linewidth=0)
+            axis.plot(curve["x"], curve[risk], **look | {"marker": ""})
+            axis.plot(x, dots[risk], markersize=4.5, **look | {"linestyle": "none"})
+            axis.vlines(x, dots[low], dots[high], colour, linewidth=1.2)
+        axis.set_ylim(0, 1.08 * axis.dataLim.y1)
+    figure.supylabel(f"Mean risk by {horizon.label} (per 100)", x=0.005, fontsize=10)
+    keys = [Line2D([], [], **look) for look in (ours, rival | {"linestyle": "--"})]
+    figure.legend(handles=keys, loc="lower center", ncols=2, handlelength=3.5)
+
+
+alt = "Mean predicted risk against each leading predictor, for each model, in a panel for each."
+study.release(Figure(standardised, draw_shapes, alt))
+
+# %% [markdown]
+# Read each direction against what is known. A wrong sign may come from a coding error, from who
+# was tested or treated, or from a second predictor that measures much the same thing.
+
+# %%
+if effects:
+    study.release(Finding("Shapes", shapes.in_words(effects)))
+
+# %% [markdown]
 # ## Was the cohort large enough?
 #
 # Riley's criteria need a count of parameters. The Cox model has three for a quantity, one for each
-# further level of a category, and one for being missing.
+# further level of a category, and one for being missing. Every candidate counts, chosen or not.
+# The criteria are for a simple random sample, so a weighted one is judged by what it is worth.
 
 # %%
 parameters = sum(
-    (3 if rules.is_measured(X[name]) else max(0, X[name].nunique() - 1)) + X[name].hasnans
-    for name in X
+    (3 if rules.is_measured(values) else max(0, values.nunique() - 1)) + values.hasnans
+    for _, values in candidates.items()
 )
-follow_up = y["duration"].mean()
-needed = metrics.sample_size(max(1, parameters), had.mean() / follow_up, follow_up, horizon.time)
+follow_up = groups.mean(y["duration"], rules)
+rate = groups.mean(had, rules) / follow_up
+needed = metrics.sample_size(max(1, parameters), rate, follow_up, horizon.time)
 text = words(
     "For a Cox model with {} parameters, Riley's criteria ask for about {} people and {} events, "
-    "if the predictors explain 15% of the most that can be explained. This cohort is {}.",
+    "if the predictors explain 15% of the most that can be explained. ",
     parameters,
     f"{rules.prediction(needed.people, 2).value:,.0f}",
     f"{rules.prediction(needed.events, 2).value:,.0f}",
-    "large enough" if len(y) >= needed.people else "too small, so expect unstable risks",
 )
+if study.analysis.at_most:
+    text += "The parameters are those of every candidate, chosen or not. "
+worth = len(y)
+if rules.weights is not None:
+    worth = groups.effective_size(had, rules)
+    text += (
+        "That is for a simple random sample of the population. Going by its weights, this one is "
+        f"worth roughly {rules.prediction(worth, 2).value:,.0f} such people. "
+    )
+verdict = "large enough" if worth >= needed.people else "too small, so expect unstable risks"
+text += f"This cohort is {verdict}."
 study.release(Finding("Sample size", text))
 
 # %% [markdown]
 # A model can score well on average while one person's risk depends on who happened to be in the
-# cohort. `study.stability` refits it to random halves, which vary as bootstrap samples do. Set
-# their number under `stability_refits` in the study file. In a large cohort, the risks that it
-# compares are those of a random sample.
+# cohort. `study.stability` refitted it to random halves, which vary as bootstrap samples do, and
+# chose any short list afresh in each. Set their number under `stability_refits` in the study file.
+# In a large cohort, the risks that it compares are those of a random sample.
 
 # %%
-final, refits = study.stability()
-final, moves = final.dropna(), refits.sub(final, axis=0).dropna()
-fifths = np.ceil(5 * final.rank(method="first", pct=True))
-order = ["Lowest fifth", "Second", "Middle", "Fourth", "Highest fifth"]
-bands = {"Everyone": fifths > 0} | {name: fifths == i for i, name in enumerate(order, 1)}
-
+moves = refits.sub(final, axis=0).dropna()
 rows = []
-for name, members in bands.items():
-    own = moves.loc[moves.index.intersection(final.index[members])].to_numpy()
-    if own.size:
+for name, members in groups.fifths(final, rules).items():
+    own = moves[moves.index.isin(members)].melt(ignore_index=False)["value"]  # from every refit
+    if len(own):
         found = {
-            "Mean risk": final[members].mean(),
-            "Mean change": np.abs(own).mean(),
-            "2.5th centile of changes": np.quantile(own, 0.025),
-            "97.5th centile": np.quantile(own, 0.975),
+            "Mean risk": groups.mean(final[members], rules),
+            "Mean change": groups.mean(own.abs(), rules),
+            "2.5th centile of changes": groups.quantile(own, 0.025, rules),
+            "97.5th centile": groups.quantile(own, 0.975, rules),
         }
-        cells = {heading: rules.predicted_risk(x, members.sum()) for heading, x in found.items()}
+        cells = {heading: rules.predicted_risk(x, len(members)) for heading, x in found.items()}
         rows.append({"Predicted risk": name} | cells)
 caption = (
     f"Risks per 100 by {horizon.label}. A change is a person's refitted risk less the final "

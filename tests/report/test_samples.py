@@ -26,7 +26,7 @@ def test_what_a_model_learned_is_from_a_sample_that_is_named_and_close_to_everyo
     before, after = (model.predict_cumulative_incidence(X.assign(a=a), [1000]) for a in (low, high))
     ratio = next(row["Spline Cox"].value for row in learned.rows if row["Predictor"] == "A")
     assert ratio == pytest.approx(after.mean() / before.mean(), abs=0.01)
-    assert "They are a sample of 300" in learned.caption
+    assert "The people are a sample of 300" in learned.caption
 
 
 @pytest.mark.parametrize(

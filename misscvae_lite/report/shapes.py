@@ -1,0 +1,422 @@
+"""The shape of each effect: mean risk as one predictor is moved, and the rest are left alone.
+
+That is the standardised risk, or partial dependence. Its people are those who have the predictor
+recorded, so nobody is given a test that such people never have, or one test out of a whole panel.
+"""
+
+import math
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from numpy.typing import NDArray
+
+from misscvae_lite.data.names import listed
+from misscvae_lite.metrics import Estimate
+from misscvae_lite.model.intervals import MeanRisks, mean_risks
+from misscvae_lite.report import groups
+from misscvae_lite.report.cells import BLANK, Cell, figures
+from misscvae_lite.report.outputs import Table
+from misscvae_lite.report.pooling import NOT_RECORDED
+from misscvae_lite.report.printable import in_order
+from misscvae_lite.report.what_if import WhatIf, grid
+from misscvae_lite.report.workspace import Workspace
+from misscvae_lite.study.fitting import predict_curves
+
+TO_RANK = 20  # people, on whom every predictor is tried
+STRATA, IN_A_STRATUM = 80, 10  # a curve is the mean of one person from each stratum of risk
+MOST_LEVELS = 10  # that fit in a panel
+#: A clear change in risk is by this ratio, and by so many standard errors. Many pairs are tried.
+CLEAR_RATIO, CLEAR_ERRORS = 1.05, 2.5
+Array = NDArray[np.float64]
+
+
+class Point(NamedTuple):
+    """A value that a predictor is given, and how a table shows it: as a number, or as a level."""
+
+    value: Any
+    number: Cell = BLANK
+    level: str = ""
+
+    @property
+    def cells(self) -> dict[str, Cell | str]:
+        """Its `Value` and `Level`, for a table's row."""
+        return {"Value": self.number, "Level": self.level}
+
+    @property
+    def is_blank(self) -> bool:
+        return bool(pd.isna(self.value))
+
+
+@dataclass(frozen=True)
+class Effect:
+    """Each model's mean risk at each of a predictor's `points`.
+
+    Attributes:
+        title, phrase: What the predictor is called in a heading, and in a sentence.
+        size: The people who have it recorded, and those of them who had the outcome.
+        has_order: Whether it is a quantity, or has levels in an order.
+        with_it: The other tests that are blank too at "Not recorded".
+        followers, left_behind: The predictors tied to it by a formula that move, and that do not.
+        has_other_levels: Whether some of its levels are not among the points.
+    """
+
+    title: str
+    phrase: str
+    points: list[Point]
+    means: dict[str, MeanRisks]
+    size: tuple[int, int]
+    has_order: bool
+    with_it: list[str]
+    followers: list[str]
+    left_behind: list[str]
+    has_other_levels: bool
+
+    def risk(self, label: str, place: int) -> Estimate:
+        """One model's mean risk at one of the points, with its 95% interval if it has one."""
+        means = self.means[label]
+        return Estimate(means.value[place], *means.limits()[:, place])
+
+    def _rises(self, label: str) -> NDArray[np.bool_]:
+        """Whether risk is clearly higher at the column's point than at the row's."""
+        means = self.means[label]
+        risk = means.value.clip(min=1e-12)
+        change, errors = np.log(risk / risk[:, None]), means.errors / risk[:, None]
+        error = (errors - errors[:, None]).std(axis=2) if means.has_errors else 0
+        return np.asarray(change > np.maximum(math.log(CLEAR_RATIO), CLEAR_ERRORS * error))
+
+
+def leading(
+    study: Workspace, models: Mapping[str, Any], risks: pd.Series, most: int = 9
+) -> list[Effect]:
+    """Return the effects of the predictors that move the first model's risk most, in that order.
+
+    A predictor is ranked by the variance of the log of its standardised risk, over the values and
+    blanks that people have. So a U shape ranks as high as a slope, and a rare value counts little.
+
+    Args:
+        models: The fitted models, by their labels.
+        risks: The first model's risks at the main horizon, for the cohort or a sample of it.
+    """
+    trial = _Trial(study, models, risks.dropna())
+    return trial.effects(trial.ranked()[:most])
+
+
+class _Trial:
+    """Tries the predictors' values on people of the cohort, with one call to a model for all."""
+
+    def __init__(self, study: Workspace, models: Mapping[str, Any], risks: pd.Series) -> None:
+        self.rules, self.known, self.risks = study.rules, study.cohort.known, risks
+        self.what_if = WhatIf(study.cohort.table, models.values())
+        self.X = study.cohort.table[self.what_if.predictors]
+        self.had = study.cohort.y["event"] == 1
+        # The records are made up, so `trusting` turns off the check that they look like the cohort.
+        self.models = {label: model.trusting(*self.X) for label, model in models.items()}
+        self.time = min(study.main.horizon.time, *(model.max_time_ for model in models.values()))
+        self.sample = self.X.loc[risks.index]
+        self.weights = groups.weights_of(risks, self.rules)
+        points = {name: self._points(name) for name in self.X}
+        self.points = {name: own for name, own in points.items() if len(own) > 1}
+
+    def _points(self, name: str) -> list[Point]:
+        values, had, rules = self.X[name], self.had, self.rules
+        if self.sample[name].isna().all() or not groups.has_events(values.notna(), had, rules):
+            return []
+        if rules.is_measured(values):
+            points = [Point(x, rules.prediction(x, 12)) for x in grid(self.sample[name], rules)]
+        else:
+            levels, names = groups.shown_levels(values, had, rules), rules.level_names(values)
+            common = values[values.isin(levels)].value_counts().index[:MOST_LEVELS]
+            points = [Point(level, level=names[level]) for level in levels if level in common]
+        has_blank = self.what_if.reads_a_blank(name) and groups.has_events(
+            values.isna(), had, rules
+        )
+        return points + [Point(np.nan, level=NOT_RECORDED)] * (has_blank and bool(points))
+
+    def _people(self, name: str, size: int) -> pd.Index:
+        return groups.evenly(self.risks[self.sample[name].notna()], size, self.weights)
+
+    def _copies(self, name: str, people: pd.Index) -> pd.DataFrame:
+        return self.what_if.copies(people, name, [point.value for point in self.points[name]])
+
+    def _predict(self, tables: Mapping[str, pd.DataFrame], models: list[Any]) -> dict[str, Array]:
+        """The risks in each table that has any rows, shape (models, rows)."""
+        tables = {name: table for name, table in tables.items() if len(table)}
+        if not tables:
+            return {}
+        stacked, times = pd.concat(tables.values()), np.array([self.time])
+        risks = np.array(
+            [predict_curves(each, stacked, times, 1)[0, :, 0] for each in models], float
+        )
+        ends = np.cumsum([len(table) for table in tables.values()])
+        return dict(zip(tables, np.split(risks, ends[:-1], axis=1), strict=True))
+
+    def ranked(self) -> list[str]:
+        """The predictors that can be shown, by how far each moves risk."""
+        copies = {name: self._copies(name, self._people(name, TO_RANK)) for name in self.points}
+        spread = {
+            name: self._spread(name, risks.reshape(len(self.points[name]), -1).mean(axis=1))
+            for name, risks in self._predict(copies, list(self.models.values())[:1]).items()
+        }
+        return sorted(spread, key=lambda name: -spread[name])
+
+    def _spread(self, name: str, risks: Array) -> float:
+        """The variance over people of the log of the mean risk at the point nearest to each.
+
+        Tests that go missing together share what their blank adds.
+        """
+        values, weights = self.sample[name], self.weights / self.weights.sum()
+        points = [point.value for point in self.points[name] if not point.is_blank]
+        if self.points[name][0].level:
+            shares = np.array([weights[(values == level).fillna(False)].sum() for level in points])
+        else:
+            is_there, between = values.notna(), np.add(points[1:], points[:-1]) / 2
+            nearest = np.searchsorted(between, values[is_there].astype(float))
+            shares = np.bincount(nearest, weights[is_there], len(points))
+        logs, blank = np.split(np.log(risks.clip(min=1e-12)), [len(points)])
+        centre, missing = shares @ logs / max(shares.sum(), 1e-12), weights[values.isna()].sum()
+        of_blank = missing * (1 - missing) * ((blank - centre) ** 2).sum()
+        return float(shares @ (logs - centre) ** 2 + of_blank / len(self.what_if.panel(name)))
+
+    def _typical(self, names: Sequence[str]) -> dict[str, pd.Index]:
+        """For each predictor, a few people whose mean risk at any one value is close to everyone's.
+
+        Many are given its middle value, and put in strata by the risk that is then left. Each
+        stratum is stood for by whoever is nearest to its mean, in all the models.
+        """
+        many = {}
+        for name in names:
+            people = self._people(name, STRATA * IN_A_STRATUM)
+            values = [point.value for point in self.points[name] if not point.is_blank]
+            many[name] = self.what_if.copies(people, name, [values[len(values) // 2]])
+        typical = {}
+        for name, risks in self._predict(many, list(self.models.values())).items():
+            order = np.argsort(risks.mean(axis=0), kind="stable")
+            steps = np.linspace(0, len(order), STRATA * IN_A_STRATUM, endpoint=False)
+            strata = order[steps.astype(int)].reshape(STRATA, IN_A_STRATUM)
+            gaps = np.square(risks[:, strata] - risks[:, strata].mean(axis=2, keepdims=True)).sum(0)
+            typical[name] = many[name].index[strata[np.arange(STRATA), gaps.argmin(axis=1)]]
+        return typical
+
+    def effects(self, names: Sequence[str]) -> list[Effect]:
+        """The effects of these predictors."""
+        copies = {name: self._copies(name, people) for name, people in self._typical(names).items()}
+        counts = {name: len(self.points[name]) for name, table in copies.items() if len(table)}
+        if not counts:
+            return []
+        sizes = [len(copies[name]) // count for name, count in counts.items() for _ in range(count)]
+        stacked, group = pd.concat(map(copies.get, counts)), np.arange(len(sizes)).repeat(sizes)
+        means = {
+            label: mean_risks(model, stacked, group, self.time)
+            for label, model in self.models.items()
+        }
+        effects, start = [], 0
+        for name, count in counts.items():
+            own, start = slice(start, start + count), start + count
+            parts = {label: MeanRisks(m.value[own], m.errors[own]) for label, m in means.items()}
+            effects.append(self._effect(name, parts))
+        return effects
+
+    def _effect(self, name: str, means: dict[str, MeanRisks]) -> Effect:
+        values, points, what_if = self.X[name], self.points[name], self.what_if
+        has_levels, has_blank = bool(points[0].level), points[-1].is_blank
+
+        def phrases(names: Sequence[str]) -> list[str]:
+            return [self.known.phrase(other) for other in names if other in self.X]
+
+        titles = [self.known.title(other) for other in self.points]
+        title = self.known.title(name)
+        return Effect(
+            title=title if titles.count(title) == 1 else f"{title} ({name})",
+            phrase=self.known.phrase(name),
+            points=points,
+            means=means,
+            size=(int(values.count()), int((self.had & values.notna()).sum())),
+            has_order=not has_levels or in_order(values)[1],
+            with_it=phrases(what_if.panel(name)[1:]) if has_blank else [],
+            followers=phrases(what_if.followers([name])),
+            left_behind=phrases(what_if.left_behind(name)),
+            has_other_levels=has_levels and values.nunique() > len(points) - has_blank,
+        )
+
+
+# In words -----------------------------------------------------------------------------------------
+
+
+def remarks(effects: Sequence[Effect]) -> str:
+    """Sentences for the figure's notes: what its intervals, blanks and formulas stand for."""
+    if not effects:
+        return ""
+    label, means = next(iter(effects[0].means.items()))
+    said = [
+        f"Bars are 95% intervals of the mean risk, and so is the band, which is that of {label}."
+        if means.has_errors
+        else "This kind of MissCVAE gives no intervals, so any bars are the other model's.",
+        "They show the error from a finite cohort. They leave out the choice of predictors, the "
+        "penalty's pull towards a straight line, which blunts a sharp bend, and the sampling of "
+        "these people, which can move a curve by a few per cent of its height.",
+    ]
+    if any(effect.points[-1].is_blank for effect in effects):
+        said.append(f"“{NOT_RECORDED}” is the same people with no such entry.")
+    if panels := [_with_companions(effect) for effect in effects if effect.with_it]:
+        said.append(
+            "A test is not left out alone if others seldom come without it, so that mark also has "
+            f"these blank: {'; '.join(panels)}."
+        )
+    for effect in effects:
+        if effect.followers:
+            said.append(f"With {effect.phrase}, {listed(effect.followers)} changed by formula.")
+        if effect.left_behind:
+            said.append(
+                f"A formula ties {effect.phrase} to {listed(effect.left_behind)}, which did not "
+                "move with it, so its panel shows only what it adds."
+            )
+    if partial := [effect.phrase for effect in effects if effect.has_other_levels]:
+        said.append(f"The rarer levels of {listed(partial)} are not drawn.")
+    return " ".join(said)
+
+
+def _with_companions(effect: Effect) -> str:
+    others = effect.with_it
+    return f"for {effect.phrase}, {listed(others) if len(others) < 4 else f'{len(others)} others'}"
+
+
+def in_words(effects: Sequence[Effect]) -> str:
+    """Say which way the first model's risk clearly goes, and where another model's goes back."""
+    first, *others = effects[0].means
+    trends: dict[str, list[str]] = {way: [] for way in ("rises", "falls", "is higher", "is lower")}
+    turns, disputes = [], []
+    for effect in effects:
+        rises = effect._rises(first)
+        levels = [point.level for point in effect.points if not point.is_blank]
+        if sorted(map(str.lower, levels)) == ["no", "yes"]:
+            no, yes = np.argsort([level.lower() for level in levels])
+            if rises[no, yes] or rises[yes, no]:
+                trends["is higher" if rises[no, yes] else "is lower"].append(effect.phrase)
+        elif effect.has_order:
+            count = len(levels)
+            up, down = np.triu(rises[:count, :count]), np.triu(rises.T[:count, :count])
+            if up.any() and down.any():
+                turns.append(_turn(effect, effect.means[first].value[:count], up, down))
+            elif up.any() or down.any():
+                trends["rises" if up.any() else "falls"].append(effect.phrase)
+        for other in others:
+            if (opposed := rises & effect._rises(other).T).any():
+                disputes.append(_dispute(effect, first, other, opposed))
+    parts = [f"{way} with {listed(names)}" for way, names in trends.items() if names]
+    said = [
+        f"Among the leading predictors, the risk from {first} {'; it '.join(parts)}."
+        if parts
+        else f"The risk from {first} has no clear, steady trend in any leading predictor."
+    ]
+    if turns:
+        said.append(f"It turns with {listed(turns)}, which one ratio cannot show.")
+    return " ".join(said + disputes)
+
+
+def _turn(effect: Effect, risks: Array, up: NDArray[np.bool_], down: NDArray[np.bool_]) -> str:
+    """Name the turn, given the pairs of points, in order, between which risk goes up or down."""
+    troughs = np.flatnonzero(down.any(axis=0) & up.any(axis=1))
+    peaks = np.flatnonzero(up.any(axis=0) & down.any(axis=1))
+    if len(troughs) and not len(peaks):
+        return f"{effect.phrase} (lowest {_at(effect, troughs[risks[troughs].argmin()], 'near')})"
+    if len(peaks) and not len(troughs):
+        return f"{effect.phrase} (highest {_at(effect, peaks[risks[peaks].argmax()], 'near')})"
+    return effect.phrase
+
+
+def _dispute(effect: Effect, first: str, other: str, opposed: NDArray[np.bool_]) -> str:
+    ours, theirs = (np.log(effect.means[label].value.clip(min=1e-12)) for label in (first, other))
+    sizes = np.minimum(ours - ours[:, None], theirs[:, None] - theirs)
+    lower, higher = np.unravel_index(np.where(opposed, sizes, 0).argmax(), opposed.shape)
+    return (
+        f"The models disagree on {effect.phrase}: risk is higher {_at(effect, higher)} than "
+        f"{_at(effect, lower)} in {first}, and lower in {other}."
+    )
+
+
+def _at(effect: Effect, place: Any, word: str = "at") -> str:
+    point = effect.points[place]
+    return f"at “{point.level}”" if point.level else f"{word} {point.number}"
+
+
+# Laying out the figure ----------------------------------------------------------------------------
+
+
+def panels(figure: Canvas, table: Table) -> Iterator[tuple[Axes, pd.DataFrame, pd.DataFrame]]:
+    """Yield each predictor's labelled axes, its rows with a `Value`, and those with a `Level`.
+
+    The column `x` says where each row lies. Values run from 0 to 1, on a logarithmic scale if their
+    steps grow, and "Not recorded" stands apart. Room is left for one label and a legend.
+    """
+    predictors = list(table.numbers().groupby("Predictor", sort=False))
+    across = min(3, len(predictors)) if len(predictors) != 4 else 2
+    down = -(-len(predictors) // across)
+    height = 2.45 * down + 0.35
+    figure.set_size_inches(9, height)
+    figure.set_layout_engine("none")  # which would take longer than all the rest
+    margins = {"left": 0.07, "right": 0.985, "top": 1 - 0.42 / height, "bottom": 0.85 / height}
+    places = figure.add_gridspec(down, across, wspace=0.18, hspace=0.62, **margins)  # type: ignore[arg-type]
+    for number, (title, rows) in enumerate(predictors):
+        axis = figure.add_subplot(places[number], title=str(title))
+        rows = rows.assign(x=_lay_out(axis, rows))
+        yield axis, rows[rows["Level"] == ""], rows[rows["Level"] != ""]
+
+
+def _lay_out(axis: Axes, rows: pd.DataFrame) -> list[float]:
+    """Label one panel's horizontal axis, and return where its rows lie."""
+    has_blank = rows["Level"].iloc[-1] == NOT_RECORDED and len(rows) > 1
+    shown, look = rows.iloc[: len(rows) - has_blank], {}
+    if shown["Level"].iloc[0]:
+        x = ticks = (np.arange(len(shown)) + 0.5) / len(shown)
+        letters = (26 if has_blank else 34) // len(shown)
+        labels = [textwrap.fill(level, letters, break_long_words=False) for level in shown["Level"]]
+        lines = [label.splitlines() or [""] for label in labels]
+        if any(len(own) > 3 or max(map(len, own)) > letters for own in lines):
+            labels = [level if len(level) < 16 else f"{level[:14]}…" for level in shown["Level"]]
+            look = {"rotation": 35, "ha": "right", "rotation_mode": "anchor", "fontsize": 7.5}
+        axis.grid(False, axis="x")
+    else:
+        values = shown["Value"].to_numpy(float)
+        x, labelled = _along(values)
+        ticks, labels = x[labelled], [figures(value, 12) for value in values[labelled]]
+    axis.set_xticks(
+        [*ticks, *[1.24] * has_blank], [*labels, *["Not\nrecorded"] * has_blank], **look
+    )
+    axis.tick_params(labelsize=look.get("fontsize", 8.5), axis="x")
+    axis.tick_params(labelsize=8.5, axis="y")
+    axis.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
+    axis.set_xlim(-0.04, 1.38 if has_blank else 1.04)
+    if has_blank:
+        axis.axvspan(1.1, 1.38, color="#F0F0F0", linewidth=0, zorder=0)
+        axis.spines["bottom"].set_bounds(-0.04, 1.04)
+        axis.get_xgridlines()[-1].set_visible(False)
+    return [*x, *[1.24] * has_blank]
+
+
+def _along(values: Array) -> tuple[Array, list[int]]:
+    """Where a grid's values lie between 0 and 1, and the places of the roundest that fit labels."""
+    if len(values) < 2:
+        return np.array([0.5]), [0]
+    steps, scaled = np.diff(values), values
+    if is_skewed := steps.max() > 1.1 * steps.min():
+        scaled = np.log(values + (values[1] if values[0] == 0 else 0))
+    x = (scaled - scaled[0]) / np.ptp(scaled)
+    room = 0.08 + 0.04 * np.array([len(figures(value, 12)) for value in values])  # for each label
+    if not is_skewed:
+        power = 10.0 ** math.floor(math.log10(np.ptp(values) / 10))
+        for step in power * np.array([1, 2, 2.5, 4, 5, 10, 20]):
+            labelled = np.flatnonzero(np.abs(values / step - np.round(values / step)) < 1e-6)
+            if len(labelled) > 1 and np.diff(x[labelled]).min() >= room[labelled].max():
+                return x, labelled.tolist()
+    digits = [figures(value, 12).replace(",", "").replace(".", "").strip("-0") for value in values]
+    places: list[int] = []
+    for place in sorted(range(len(x)), key=lambda i: (len(digits[i]), digits[i] not in "125")):
+        if all(abs(x[place] - x[other]) >= room[[place, other]].mean() for other in places):
+            places.append(place)
+    return x, sorted(places)
