@@ -59,6 +59,7 @@ parts:
       - file: book/reference/checks
       - file: book/reference/unknown
       - file: book/reference/analysis
+      - file: book/reference/designs
       - file: book/reference/large_studies
       - file: book/reference/statistics
       - file: book/reference/release

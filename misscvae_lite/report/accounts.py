@@ -193,7 +193,7 @@ def remarks_on_methods(study: Workspace) -> str:
         for method, own in study.predictions(setting).items():
             predicted = own.risk(own.times[-1]).notna()
             if not predicted.all() and not study.is_remedy(method):
-                share = study.rules.share(predicted.sum(), len(predicted))
+                share = study.rules.share(predicted)
                 text += words(" People predicted by {} ({}): {}.", own.label, setting.title, share)
             if own.note and method in (study.judged, f"{study.judged}_adapted"):
                 text += f" {own.label} ({setting.title}): {own.note}"

@@ -38,7 +38,7 @@ def _then(summary: Summary, people: int, name: str, rules: Rules) -> dict[str, C
         sizes = np.clip([*counts.values(), people - recorded], 0, None)
         codes = np.repeat([*range(len(counts)), -1], sizes)
         labels = pd.Categorical.from_codes(codes, pd.Index(list(counts), dtype=object))
-        return _levels(pd.Series(labels, name=name), replace(rules, weights=None))
+        return _levels(pd.Series(labels, name=name), rules)
     found = {}
     if summary.mean is not None and summary.sd is not None:
         found["Mean (SD)"] = mean_and_sd(summary.mean, summary.sd)
@@ -60,6 +60,7 @@ def case_mix(study: Workspace) -> Table:
     if study.validated is None:
         return Table("case_mix", "Case mix", "", [])
     rules, table, profile = study.rules, study.cohort.table, study.validated.profile_
+    unweighted = replace(rules, weights=None)  # for the development cohort's figures
     before = rules.count(profile.people) if profile.people else BLANK
     rows: list[Row] = [
         {"Predictor": "People", "Level": "", "Development": before, "Here": rules.count(len(table))}
@@ -68,7 +69,7 @@ def case_mix(study: Workspace) -> Table:
         label = study.cohort.known.title(name)
         if name in study.unknown and table[name].isna().all():
             rows += [
-                {"Predictor": label, **x} for x in _uncollected(trained, profile.people, rules)
+                {"Predictor": label, **x} for x in _uncollected(trained, profile.people, unweighted)
             ]
             continue
         values = (
@@ -77,7 +78,7 @@ def case_mix(study: Workspace) -> Table:
         now, then = _here(values, rules), {}
         # Without their labels, the levels of the two cohorts could not be matched.
         if profile.people and ("Mean (SD)" in now or rules.may_print(values)):
-            then = _then(trained, profile.people, name, rules)
+            then = _then(trained, profile.people, name, unweighted)
         if "Mean (SD)" not in now:
             then.pop("Mean (SD)", None)
         if not {"No", "Yes"} >= (now | then).keys() - {NOT_RECORDED}:  # one side has a third value

@@ -91,9 +91,12 @@ class Rules:
     def share(self, part: int | pd.Series, whole: int = 0) -> Cell:
         """A rounded count, and its true percentage.
 
-        Give True or False for each of some people, or else two counts, which no weight can reach.
+        Give True or False for each of some people, or else two counts. No weight can reach those,
+        so a weighted study shows them no percentage.
         """
         if not isinstance(part, pd.Series):
+            if self.weights is not None and whole - part >= self.least:
+                return self.count(part)
             return self._share(part, whole, part / whole if whole else 0)
         marked = part.fillna(False).astype(bool)
         proportion = np.average(marked, weights=self.weights_of(part)) if len(part) else 0

@@ -84,7 +84,7 @@ def draw_later(table, figure):
             if name != "Uno's C":
                 axis.axhline(1, color="black", linewidth=1)
             axis.set_xticks([*days.values()], ["0", *list(days)[1:]], fontsize=8)
-            axis.set(title=f"{name}, for risks by {horizon}")
+            axis.set(title=f"Risks by {horizon}", ylabel=name)
     for axis in grid[-1]:
         axis.set_xlabel("Time since the index")
     figure.legend(handles=grid[0, 0].lines, loc="outside lower center", ncols=3)

@@ -120,6 +120,8 @@ if rows:
             name,
             own[f"{name}, less that of all"],
         )
-        steady = sum(all(name in each for each in lists.folds) for name in lists.final)
-        text += f" Every fold chose {steady} of the {len(lists.final)}."
+        repeats = len(lists.folds + lists.refits)
+        steady = sum(lists_with[name] == repeats for name in lists.final)
+        text += f" The choice was repeated in {repeats} parts of the cohort, and {steady} of the "
+        text += f"{len(lists.final)} were on the list every time."
     display(study.release(Finding("The short list", text, leads=True)))

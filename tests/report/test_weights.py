@@ -157,6 +157,7 @@ def test_shares_means_and_quartiles_are_those_of_repeated_rows():
     assert rules.quartiles(values).value == pytest.approx(repeated.median(), abs=0.05)
     share = rules.share(values > 55)
     assert share.text == f"{(values > 55).sum()} ({(repeated > 55).mean():.1%})"
+    assert rules.share(100, 401).text == "100"
     with pytest.raises(ValueError, match="need the index"):
         rules.mean(values.set_axis(values.index + 1000))
 
