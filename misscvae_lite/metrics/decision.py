@@ -82,10 +82,11 @@ class _Treated:
         self.benefit = self.size / total * self._gain(self.observed)
 
     def _observed_risk(self) -> float:
-        horizon, weight = self.status.horizon, self.people["weight"]
+        horizon = self.status.horizon
         if horizon > self.table.limit:
             return np.nan
         if self.status.censoring.conditional:
+            weight = self.people["weight"]
             return float(weight @ self.people["case"] / weight.sum()) if weight.any() else np.nan
         return float(self.table.incidence(self.cause).at(np.array([horizon]))[0])
 
@@ -95,10 +96,11 @@ class _Treated:
 
     def influence(self, counted: np.ndarray) -> np.ndarray:
         """Return everyone's influence on the benefit, through who is treated and how they fare."""
-        rows, weight = self.people["row"], self.people["weight"]
+        rows = self.people["row"]
         if not len(rows) or np.isnan(self.benefit):
             return np.zeros(len(counted))
         if self.status.censoring.conditional:
+            weight = self.people["weight"]
             surplus = (self.people["case"] - self.observed) * weight * (self.size / weight.sum())
         else:
             pseudo = self.table.pseudo_values(self.status.horizon, self.cause)
@@ -122,10 +124,10 @@ def _treat(
         "risk": as_risk(risk, len(censoring)),
         "duration": censoring.duration,
         "event": censoring.event,
-        "weight": status.weight,
-        "case": status.case,
         "sample_weight": censoring.sample_weight,
     }
+    if censoring.conditional:
+        columns |= {"weight": status.weight, "case": status.case}
     people = {name: values[rows] for name, values in columns.items() if values is not None}
     people["row"], total = rows, float(censoring.stands_for[rows].sum())
     for place in np.argsort(thresholds):  # so that each treats some of those whom the last treated
