@@ -110,7 +110,7 @@ class ForwardSelection:
     def _best(self, names: list[str]) -> tuple[str, Array]:
         """The predictor that most improves AIC, and the coefficients once it has entered."""
         before, gradient = self.whole.loss(self.beta)
-        before += PENALTY * self.beta @ self.beta / 2
+        before += PENALTY * float(self.beta @ self.beta) / 2
         # Under weights, chance alone gives each degree of freedom a larger gain.
         residuals = torch.from_numpy(self.whole.martingale_residuals(self.beta))
         price = 2 * design_effect(torch.from_numpy(self.weight), residuals)
@@ -118,7 +118,8 @@ class ForwardSelection:
         scores, repeats = {}, set()
         for name, own in zip(names, self._own_information(names), strict=True):
             block = self.blocks[name]
-            scores[name] = gradient[block] @ np.linalg.solve(_penalised(own), gradient[block])
+            step = np.linalg.solve(_penalised(own), gradient[block])
+            scores[name] = float(gradient[block] @ step)
             is_repeat = own.trace() < LEAST_OWN_SHARE * self.information[block, block].sum()
             if is_repeat and scores[name] < cost[name]:
                 repeats.add(name)
@@ -156,7 +157,7 @@ class ForwardSelection:
         guess = self.information[np.ix_(places, places)] / self.whole.deaths.sum()
         likelihood = PartialLikelihood(x, self.t, self.died, self.weight, guess)
         beta = likelihood.fit(PENALTY, self.beta[places])
-        return likelihood.value(beta) + PENALTY * beta @ beta / 2, beta
+        return likelihood.value(beta) + PENALTY * float(beta @ beta) / 2, beta
 
     def _enter(self, block: Places, beta: Array) -> None:
         self.inside = np.r_[self.inside, block]

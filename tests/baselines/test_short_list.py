@@ -94,7 +94,7 @@ def test_the_order_is_that_of_lifelines_likelihood_ratios():
     X = pd.DataFrame(1.0 * (shared + rng.normal(size=(n, 5)) > 0.5), columns=list("abcde"))
     X["rare"] = 1.0 * (np.arange(n) < 8)  # which a score test alone would put first
     X["level"] = rng.choice(list("pqrs"), n)
-    y = outcomes(X.iloc[:, :6] @ [0.1, 0.7, 0.3, 0, 0.5, 3] + 0.4 * (X["level"] == "q") - 1, rng)
+    y = outcomes(X.iloc[:, :6] @ [0.1, 0.7, 0.3, 0, 0.5, 4.5] + 0.4 * (X["level"] == "q") - 1, rng)
 
     def aic(names):
         terms = pd.get_dummies(X[names], drop_first=True, dtype=float)
@@ -129,12 +129,12 @@ def test_weights_undo_a_sample_that_depends_on_a_predictor_and_the_outcome():
 
 
 def test_noise_in_the_heavy_rows_buys_a_category_no_place():
-    """Rows of weight 25 vary far more than the likelihood knows, once it has a strong predictor."""
+    """Heavy rows vary far more than the likelihood knows, once it has a strong predictor."""
     rng, n = np.random.default_rng(4), 20_000
     X = pd.DataFrame({"age": rng.normal(size=n), "flag": 1.0 * (rng.random(n) < 0.5)})
     X["postcode"] = rng.choice([f"area {k}" for k in range(30)], n)
-    y = outcomes(2 * X["age"] - 3, rng)
-    weight = np.where(y["event"] == 0, 25, 1)
+    y = outcomes(1.5 * X["age"] - 4, rng)
+    weight = np.where(y["event"] == 0, 60, 1)
     kept = rng.random(n) < 1 / weight
     assert short_list(X[kept], y[kept], 2, sample_weight=weight[kept]) == ["age", "flag"]
 
