@@ -55,6 +55,9 @@ def build_parser() -> argparse.ArgumentParser:
             sub.add_argument("--id", metavar="COL", help="identifies a patient; never a predictor")
             several(sub, "--drop", "COL", "columns to leave out")
 
+    def weight(sub: argparse.ArgumentParser, summary: str) -> None:
+        sub.add_argument("--weight", metavar="COL", help=f"sampling weights{summary}")
+
     def times(sub: argparse.ArgumentParser) -> None:
         sub.add_argument(
             "--times", required=True, nargs="+", metavar="T", help="in the model's time unit"
@@ -89,10 +92,11 @@ def build_parser() -> argparse.ArgumentParser:
     fit = command("fit", "Fit MissCVAE to a table with one row per patient.")
     table(fit)
     outcome(fit)
+    weight(fit, "; never a predictor")
     several(fit, "--categorical", "COL", "numbers that are codes")
     several(fit, "--causes", "NAME", "of the events coded 1, 2, ...")
     several(fit, "--event-codes", "LABEL=CODE", "such as well=0 relapsed=1")
-    several(fit, "--known-at-start", "COL", "predictors that the checks should pass")
+    several(fit, "--known-at-start", "COL", "columns that the checks should pass")
     fit.add_argument("--dictionary", type=Path, metavar="FILE", help="says what the columns mean")
     fit.add_argument("--out", required=True, type=Path, metavar="FOLDER", help="for the model")
     fit.add_argument("--seed", type=int, default=0, help="the same seed gives the same model")
@@ -107,11 +111,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     adapt = command("adapt", "Relearn what a missing value means from a new site's predictors.")
     new_patients(adapt)
+    weight(adapt, " (default: as given to fit, if the table has that column)")
     adapt.add_argument("--out", required=True, type=Path, metavar="FOLDER", help="for the copy")
 
     update = command("update", "Move a saved model as far as a site's own outcomes support.")
     new_patients(update)
     outcome(update, others=False)
+    weight(update, " (default: as given to fit, if the table has that column)")
     several(update, "--event-codes", "LABEL=CODE", "such as well=0 relapsed=1")
     update.add_argument(
         "--same-outcome",

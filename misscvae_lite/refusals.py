@@ -17,6 +17,7 @@ class Remedies:
 
     drop: str = "drop it"
     id: str = "pass meaning=Meaning(id=...)"
+    weight: str = "pass it as sample_weight=..., and take it out of X"
     categorical: str = "mark it as categorical"
     vouch: str = "pass meaning=Meaning(known_at_start=[...])"
     missing: str = "replace it by NaN, or fit with meaning=Meaning(missing={...})"
@@ -39,6 +40,7 @@ class Remedies:
 FIT = Remedies(
     drop="add it to --drop",
     id="name it with --id",
+    weight="name it with --weight",
     categorical="add it to --categorical",
     vouch="add it to --known-at-start",
     missing="declare it with --missing",
@@ -50,6 +52,7 @@ FIT = Remedies(
 PREDICT = replace(
     Remedies(),
     missing=FIT.missing,
+    weight=FIT.weight,
     sheet=FIT.sheet,
     trust="name the column with --trust",
     unknown="name the column with --unknown-if-blank",
@@ -66,6 +69,7 @@ NEW = replace(Remedies(), drop=FIT.drop, sheet="save the table's sheet alone")
 STUDY = Remedies(
     drop="take it out of the predictors (data.drop, for a table)",
     id="name it under data.id or data.practice",
+    weight="name it under data.weight",
     categorical="list it under `categorical` (in data or joined)",
     vouch="list it under analysis.known_at_start",
     missing="list it under `missing` (in data or joined), or give the predictor a range",

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from misscvae_lite.baselines import load_model
@@ -17,6 +18,7 @@ from misscvae_lite.data.names import listed, plain
 from misscvae_lite.data.reading.dictionary import described, read_dictionary
 from misscvae_lite.data.reading.patients import Roles, read_new_patients, read_patients
 from misscvae_lite.data.small_groups import pooling_note
+from misscvae_lite.data.weights import effective_number, read_weights
 from misscvae_lite.model import MissCVAE
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.latent import LatentModel
@@ -64,9 +66,10 @@ def fit_table(
     model.save(out)
     kinds = pd.Series({column.name: column.kind for column in model.columns_.columns})
     unit = f" {meaning.time_unit}" if meaning.time_unit else ", and has no time unit (--time-unit)"
-    unlabelled = [name for name in X.columns if not meaning.titles.get(name)]
+    unlabelled = [name for name in kinds.index if not meaning.titles.get(name)]
     if len(model.pooled_):
         notes.append(pooling_note(model.pooled_, model.meaning_.small_cell_threshold))
+    notes += _weighting(model, X, meaning.weight)
     if dictionary and unlabelled:
         notes.append(f"The dictionary has no label for: {', '.join(map(str, unlabelled))}.")
     return "\n".join(
@@ -79,22 +82,41 @@ def fit_table(
     )
 
 
+def _weighting(model: SurvivalEstimator, X: pd.DataFrame, weight: str | None) -> list[str]:
+    """Say what the rows from which a model has just learned stood for."""
+    notes = []
+    if weight and X[weight].nunique() > 1:
+        notes.append(
+            f"Estimates are weighted by '{weight}'. Counts are of people, who are worth about "
+            f"{effective_number(X[weight]):,.0f} equally weighted ones."
+        )
+    if model.n_copies_:
+        notes.append(
+            f"Copies of another row: {model.n_copies_:,} of {len(X):,}. Each was merged into that "
+            f"row as weight, which leaves {len(X) - model.n_copies_:,} people."
+        )
+    return notes
+
+
 def _training_table(
     path: Path, roles: Roles, known_at_start: Sequence[str], dictionary: Path | None
 ) -> tuple[pd.DataFrame, pd.DataFrame, Meaning, list[str]]:
-    """Read a table by the roles given. What `misscvae cohort` wrote knows its own."""
+    """Read a table by the roles given, with its id and weights. A saved cohort knows its own."""
     own_outcome = (roles.duration, roles.event) == ("duration", "event")
     cohort = Cohort.load(path) if own_outcome and Cohort.is_saved_at(path) else None
     if cohort:
         used = [*cohort.predictors, cohort.id, "duration", "event", *roles.categorical]
+        weight = roles.weight or cohort.weight
         own = {
             "id": roles.id or cohort.id,
-            "drop": [*roles.drop, *cohort.table.columns.difference([*used, roles.id])],
+            "drop": [*roles.drop, *cohort.table.columns.difference([*used, roles.id, weight])],
+            "weight": weight,
             "categorical": [*roles.categorical, *cohort.categorical],
             "causes": roles.causes or cohort.causes,
             "time_unit": roles.time_unit or cohort.time_unit,
         }
         roles = roles.model_copy(update=own)
+        known_at_start = [*cohort.meaning.known_at_start, *known_at_start]
         if cohort.time_unit not in (None, roles.time_unit):
             raise ValueError(f"{path} is a cohort in {cohort.time_unit}. Leave out --time-unit.")
     elif not {"duration", "event"} <= roles.model_fields_set:
@@ -108,10 +130,11 @@ def _training_table(
         meaning = replace(
             known,
             id=meaning.id,
+            weight=meaning.weight,
             causes=meaning.causes,
             time_unit=meaning.time_unit,
             missing=known.missing | meaning.missing,
-            known_at_start=[*known.known_at_start, *meaning.known_at_start],
+            known_at_start=meaning.known_at_start,
         )
     if dictionary:
         given = read_dictionary(dictionary)
@@ -120,7 +143,12 @@ def _training_table(
             given = replace(given, event=meaning.event, causes=meaning.causes)
             meaning = described(meaning, given.matched(predictors, others), table)
         predictors = [name for name in predictors if name not in meaning.without]  # nobody has one
-    return table[predictors], y, meaning.of(predictors), notes
+    return (
+        table[[*predictors, *filter(None, [meaning.id, meaning.weight])]],
+        y,
+        meaning.of(predictors),
+        notes,
+    )
 
 
 def _outcomes(meaning: Meaning, y: pd.DataFrame) -> str:
@@ -149,7 +177,9 @@ def predict_table(
     if check_output(out).exists() and path.exists() and out.samefile(path):
         raise ValueError(f"--out would replace the table {path}. Choose another name.")
     model = reading.model(folder)
-    meaning = model.meaning_ = replace(model.meaning_, id=roles.id or model.meaning_.id)
+    meaning = model.meaning_ = replace(
+        model.meaning_, id=roles.id or model.meaning_.id, weight=None
+    )
     X = read_new_patients(path, model.profile_, meaning, roles, blanks=model.blanks_).table
     if roles.id:
         find_column(roles.id, X.columns, path)
@@ -222,9 +252,13 @@ def adapt_table(folder: Path, path: Path, out: Path, roles: Roles, reading: Read
         raise ValueError(
             f"{folder} holds a Cox model. Only MissCVAE adapts: use `misscvae update`."
         )
-    X = read_new_patients(path, model.profile_, model.meaning_, roles, blanks=model.blanks_).table
+    X, _, _, theirs, _ = read_new_patients(
+        path, model.profile_, model.meaning_, roles, blanks=model.blanks_
+    )
+    name = theirs.weight
     with in_file(path):
-        adapted = model.adapt(X)
+        weights = read_weights(X.pop(name), len(X), f"Column {name!r}") if name else None
+        adapted = model.adapt(X, sample_weight=weights)
     adapted.save(out)
     assert adapted.adaptation_
     result = "the adapted model" if adapted.adaptation_.adapted else "the model, unchanged"
@@ -246,11 +280,20 @@ def update_table(
     last = min(model.max_time_, float(y["duration"].max()) * meaning.per_unit(theirs))
     old, new = (each.predict_table(X, [last])[f"risk_{last}"] for each in (model, updated))
     left_out = f" It is not for the other {new.isna().sum():,}." if new.hasnans else ""
-    return "".join(f"{line}\n" for line in _unknown(model, X)) + (
-        f"Updated with {new.count():,} people: {_outcomes(meaning, y[new.notna()])}.{left_out}\n"
+    weights = X[theirs.weight][new.notna()] if theirs.weight else None
+    before, after = (np.average(risks[new.notna()], weights=weights) for risks in (old, new))
+    notes = [f"Note: {note}" for note in _weighting(updated, X, theirs.weight)]
+    if meaning.weight and not theirs.weight:
+        notes.append(
+            f"Note: The model was fitted with weights, and the table has no column "
+            f"'{meaning.weight}', so its rows count equally. If they have weights, add --weight."
+        )
+    return "".join(f"{line}\n" for line in [*_unknown(model, X), *notes]) + (
+        f"Updated with {new.count():,} {'rows' if updated.n_copies_ else 'people'}: "
+        f"{_outcomes(meaning, y[new.notna()])}.{left_out}\n"
         f"Their mean risk of {_cause_name(meaning, 1)} by "
         f"{last:g}{f' {meaning.time_unit}' if meaning.time_unit else ''} goes from "
-        f"{old.mean():.1%} to {new.mean():.1%}.\n"
+        f"{before:.1%} to {after:.1%}.\n"
         f"Wrote {out}: a model that was {', then '.join(map(str, updated.changes_))}."
     )
 
@@ -275,10 +318,21 @@ def _local_table(
             )
         return X, y, theirs
     known = Cohort.load(path).known
+    roles = roles.model_copy(update={"weight": roles.weight or known.weight})
     X, y, _, theirs, _ = read_new_patients(
         path, model.profile_, meaning, roles, True, model.blanks_
     )
     if known.time_unit and theirs.time_unit not in (None, known.time_unit):
         raise ValueError(f"{path} is a cohort in {known.time_unit}. Leave out --time-unit.")
     unit = (known.time_unit or theirs.time_unit) if meaning.time_unit else theirs.time_unit
-    return X, y, replace(known, time_unit=unit, duration=theirs.duration, event=theirs.event)
+    return (
+        X,
+        y,
+        replace(
+            known,
+            time_unit=unit,
+            duration=theirs.duration,
+            event=theirs.event,
+            weight=theirs.weight,
+        ),
+    )

@@ -5,6 +5,7 @@ predictors often gives them different outcomes, and copying never does. So the r
 predictors and not their outcome say how many identical rows to expect.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,12 @@ from misscvae_lite.data.weights import Weights, read_weights
 
 SAMPLE = 20_000  # different rows, in which copies are looked for
 MARGIN = 2  # times the identical rows that are expected, since predictors and outcomes are related
+GRAVER = 2  # times as often as other cases, that those with the same predictors may share a time
+HEALTHY = 4  # the odds of censoring that some sets of predictors have, however common the event
 P_VALUE = 1e-5
+CLUSTERED = (
+    0.02  # the share of events that may be identical because they had one cause, as an outbreak
+)
 RAREST = (1, 0.5, 0.2, 0.05)  # the shares of rows to try: the rarer a row, the less chance explains
 
 Digests = NDArray[np.uint64]
@@ -56,9 +62,7 @@ def merge_copies(
     rows = people[first]
     different = _Different.of(rows, np.bincount(group), predictors, outcomes, codes > 0)
     if rate := _copies_per_row(X, different):
-        repeated = np.flatnonzero(different.count > 1)
-        is_copied = np.zeros(len(rows), dtype=bool)
-        is_copied[repeated] = _twins_by_chance(X, different, repeated) < rate
+        is_copied = _beyond_chance(X, different, rate)
         stands_for = np.arange(len(X))
         stands_for[people] = np.where(is_copied[group], rows[group], people)
         kept_as = stands_for[kept_as]
@@ -69,7 +73,7 @@ def merge_copies(
     return Merged(kept, read_weights(summed[kept], len(kept)))
 
 
-def digests(columns: list[pd.Series] | list[NDArray] | list, n_rows: int) -> Digests:
+def digests(columns: Iterable[pd.Series | NDArray], n_rows: int) -> Digests:
     """Return a number for each row, which only identical rows share. Blanks are alike."""
     digest, spare = np.zeros(n_rows, np.uint64), np.empty(n_rows, np.uint64)
     for column in columns:
@@ -101,8 +105,8 @@ class _Different(NamedTuple):
     rows: Rows  # where each first occurs
     count: Rows
     is_event: NDArray[np.bool_]
-    peers: Rows
-    peers_with_event: Rows
+    peers: NDArray[np.float64]
+    peers_with_event: NDArray[np.float64]
     outcome_share: NDArray[np.float64]  # of the other rows, that have its duration and event
 
     @classmethod
@@ -111,13 +115,13 @@ class _Different(NamedTuple):
     ) -> "_Different":
         cell, outcome = pd.factorize(predictors[rows])[0], pd.factorize(outcomes[rows])[0]
         is_event = is_event[rows]
-        with_event = np.bincount(cell[is_event], minlength=len(rows))[cell] - is_event
+        with_event = np.bincount(cell, count * is_event)[cell] - count * is_event
         # Where nothing else tells the rows apart, a row's own repeats are all that shows an
         # outcome to be common. They count only beyond what a usual row has.
         usual = np.quantile(count[:: 1 + len(count) // SAMPLE], 0.5)
         others = np.bincount(outcome, count)[outcome] - np.minimum(count, usual)
         share = others.clip(min=0.5) / count.sum()
-        return cls(rows, count, is_event, np.bincount(cell)[cell] - 1, with_event, share)
+        return cls(rows, count, is_event, np.bincount(cell, count)[cell] - count, with_event, share)
 
 
 def _odds(share: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -140,24 +144,39 @@ def _copies_per_row(X: pd.DataFrame, different: _Different) -> float:
     _, count, is_event, peers, peers_with_event, share = different
     if count.max() == 1:
         return 0.0
+    event_share = (count[is_event].sum() + 1) / (count.sum() + 2)
     chosen = np.arange(0, len(count), 1 + len(count) // SAMPLE)
     chosen = chosen[np.argsort(_frequency(X, different, chosen), kind="stable")]
+    count, is_event, share = count[chosen], is_event[chosen], share[chosen]
+    peers, peers_with_event = peers[chosen], peers_with_event[chosen]
     # The predictors may fix the time of censoring, as a date of entry does, so it is no evidence.
-    censoring_odds = (count[~is_event].sum() + 1) / (count[is_event].sum() + 1)
-    twins = np.where(is_event, peers * _odds(share), peers_with_event * censoring_odds)
+    # They may also make an event likely, and likely to come early.
+    censoring_odds = max((1 - event_share) / event_share, HEALTHY * peers.any())
+    odds = np.where(is_event, _odds((GRAVER * share / event_share).clip(max=0.95)), censoring_odds)
+    twins = np.maximum(peers_with_event * odds, is_event * peers * _odds(share))
     for part in RAREST:
-        rarest = chosen[: int(np.ceil(part * len(chosen)))]
-        for rows in (rarest, rarest[is_event[rarest]]):
-            if not len(repeated := rows[count[rows] > 1]):
+        rarest = np.arange(np.ceil(part * len(chosen)), dtype=np.intp)
+        for rows, fewest in ((rarest, 0), (rarest[is_event[rarest]], CLUSTERED)):
+            repeated = rows[count[rows] > 1]
+            if len(repeated) <= fewest * len(rows):
                 continue
-            unseen = _odds(share[repeated]).mean()  # one peer more than was seen
-            expected = twins[rows].sum() / 2  # each pair was counted from both ends
-            if pdtrc(len(repeated) - 1, MARGIN * (expected + unseen)) < P_VALUE:
+            # Each pair was counted from both ends. Allow for one peer more than was seen.
+            expected = twins[rows].sum() / 2 + odds[repeated].mean()
+            if pdtrc(len(repeated) - 1, MARGIN * expected) < P_VALUE:
                 return float(count[rows].mean() - 1)
     return 0.0
 
 
-def _twins_by_chance(X: pd.DataFrame, different: _Different, chosen: Rows) -> NDArray[np.float64]:
-    """How many other people each chosen row would be expected to share by chance."""
-    by_peers = different.peers[chosen] * _odds(different.outcome_share[chosen])
-    return np.maximum(by_peers, len(different.rows) * _frequency(X, different, chosen))
+def _beyond_chance(X: pd.DataFrame, different: _Different, rate: float) -> NDArray[np.bool_]:
+    """Mark the repeated rows that are likelier copied, at this rate, than shared by chance."""
+    rows, count, is_event, peers, _, share = different
+    repeated = np.flatnonzero(count > 1)
+    twins = np.maximum(
+        peers[repeated] * _odds(share[repeated]), len(rows) * _frequency(X, different, repeated)
+    )
+    is_copied = np.zeros(len(rows), dtype=bool)
+    is_copied[repeated] = twins < rate
+    # If far more of the censored repeat than the rate explains, the predictors fix their time.
+    if pdtrc((is_copied & ~is_event).sum(), MARGIN * rate * (~is_event).sum()) < P_VALUE:
+        is_copied &= is_event
+    return is_copied

@@ -48,7 +48,7 @@ class Meaning:
         eligible: Who the model is for, by columns that need not be predictors. A number's limits
             are whole units, as in `{"age": [25, 84]}`; a category lists its levels, as in
             `{"sex": ["female"]}`.
-        known_at_start: Predictors that the checks on ids, leaks and missing-value codes pass.
+        known_at_start: Columns that the checks before a fit pass: predictors, or the duration.
         formulas: How each derived predictor is worked out, in order, as in
             `{"ratio": "cholesterol / hdl"}`. What they read need not be predictors.
         labels: The levels of each category that a formula reads.
@@ -138,7 +138,8 @@ class Meaning:
             part: {name: x for name, x in getattr(self, part).items() if plain(name) in needed}
             for part in (*RULES, *WORDS)
         }
-        vouched = [name for name in self.known_at_start if plain(name) in needed]
+        checked = {*needed, plain(self.duration)}
+        vouched = [name for name in self.known_at_start if plain(name) in checked]
         return replace(self, **kept, known_at_start=vouched)
 
     def matched(self, predictors: Collection[str], others: Collection[str] = ()) -> Self:

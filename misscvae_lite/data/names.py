@@ -14,6 +14,11 @@ def plain(name: object) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", str(name))).casefold()
 
 
+def words_of(name: object) -> list[str]:
+    """Split a column's name into words and numbers: `osMonths_2` has os, months and 2."""
+    return re.findall(r"[a-z]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", str(name)).lower())
+
+
 def suggest(name: object, choices: Iterable[str]) -> str:
     """Return a sentence that offers the nearest choice, or else lists the choices."""
     known = {plain(choice): choice for choice in choices}

@@ -4,9 +4,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from misscvae_lite.data.checks.design import check_design
 from misscvae_lite.data.checks.identifiers import refuse_id_name, refuse_id_values
 from misscvae_lite.data.checks.leaks import refuse_leak
 from misscvae_lite.data.checks.missing_codes import piled_codes
+from misscvae_lite.data.checks.repeats import refuse_repeated_id, refuse_same_people
+from misscvae_lite.data.checks.sampling import refuse_unequal
+from misscvae_lite.data.checks.time_scale import refuse_lower_bound
 from misscvae_lite.data.kinds import typed
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
@@ -33,14 +37,26 @@ def check_with_outcomes(
     meaning: Meaning,
     weights: ArrayLike | None = None,
 ) -> pd.DataFrame:
-    """The same, for outcomes that `read_outcome` has given."""
+    """The same, for outcomes that `read_outcome` has given. Copies of a row pass."""
     _check_outcomes(duration, event, meaning)
-    X = meaning.clean(X)
-    vouched = [find_column(name, X.columns, "The predictors") for name in meaning.known_at_start]
+    ids, X = X.get(meaning.id), meaning.clean(X)
+    may_vouch = dict.fromkeys([*X.columns, meaning.duration])
+    vouched = [find_column(name, may_vouch, "The predictors") for name in meaning.known_at_start]
     table = pd.DataFrame({name: typed(X[name]) for name in X.columns}, X.index, copy=False)
+    doubted = X.columns.difference(vouched, sort=False)
+    if doubted.empty:  # as in a study's folds, whose whole cohort has passed
+        return table
+    if ids is not None:
+        refuse_repeated_id(ids, [*(table[name] for name in table), duration, event], declared=True)
+    refuse_unequal(weights, meaning.weight)
+    index = [X.index.get_level_values(name).to_series() for name in X.index.names if name]
+    check_design(table, duration, event, meaning, weights is not None, index)
+    unvouched = pd.DataFrame({name: table[name] for name in doubted}, X.index, copy=False)
+    refuse_same_people(unvouched, duration, event, meaning.time_unit)
     rows = _sample(event)
-    for name in X.columns.difference(vouched, sort=False):
+    for name in doubted:
         column = table[name].iloc[rows]
+        refuse_lower_bound(column, duration[rows], meaning.duration)
         refuse_leak(column, duration[rows], event[rows])
         if not isinstance(X[name].dtype, pd.CategoricalDtype):
             refuse_id_name(column)

@@ -35,11 +35,16 @@ def _holds_ids(column: pd.Series) -> bool:
     return bool(counts_rows or (dealt_out and distinct >= max(100, 0.99 * len(recorded))))
 
 
+def is_named_as_id(name: str) -> bool:
+    """Whether a name is that of an id, whether of a person, a row or a group."""
+    return bool(_ID_NAME.fullmatch(name))
+
+
 def refuse_id_name(column: pd.Series) -> None:
     """Stop on a predictor that is named as an id or a practice code is. A yes or no is none."""
     name = str(column.name)
     numbered_place = _PLACE_NAME.fullmatch(name) and pd.api.types.is_numeric_dtype(column)
-    if (_ID_NAME.fullmatch(name) or numbered_place) and column.nunique() > 2:
+    if (is_named_as_id(name) or numbered_place) and column.nunique() > 2:
         raise Refusal(
             lambda say: (
                 f"Column {name!r} looks like an id or a practice code, which predicts "

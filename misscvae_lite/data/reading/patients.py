@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
@@ -9,8 +11,10 @@ import pandas as pd
 from pydantic import BeforeValidator
 
 from misscvae_lite.data.blanks import Blanks
+from misscvae_lite.data.checks.design import check_design
 from misscvae_lite.data.checks.headings import refuse_misspelling
 from misscvae_lite.data.checks.identifiers import refuse_id_name
+from misscvae_lite.data.checks.sampling import refuse_ignored
 from misscvae_lite.data.checks.screening import is_numeric
 from misscvae_lite.data.derivation import Derivation
 from misscvae_lite.data.labels import label_key, to_labels
@@ -31,7 +35,6 @@ from misscvae_lite.data.reading.frames import side_by_side
 from misscvae_lite.data.reading.table_file import TableFile
 from misscvae_lite.data.reading.values import check_one_row_each
 from misscvae_lite.data.reading.yaml_file import Names, Section, TimeUnit
-from misscvae_lite.data.weights import read_weights
 from misscvae_lite.refusals import Refusal, in_file
 
 
@@ -83,7 +86,7 @@ def read_patients(
 
     Args:
         numbers: Columns that must hold numbers.
-        known_at_start: Predictors that the user vouches for.
+        known_at_start: Columns that the user vouches for, which may be dropped ones.
         aside: Columns that are kept even if dropped, but are no predictors: the time of entry.
         dictionary: A data dictionary, whose codes for missing values may be words among numbers.
     """
@@ -94,7 +97,9 @@ def read_patients(
             raise ValueError(f"{path}: column {name!r} is given two roles. Name it once.")
     dropped = set(map(plain, roles.drop)) - set(map(plain, aside))
     expected = [*named, *roles.categorical, *numbers, *roles.drop]
-    file = TableFile(path, expected, lambda name: plain(name) not in dropped, roles.sheet)
+    file = TableFile(
+        path, expected, lambda name: plain(name) not in dropped, roles.sheet, keep_left_out=True
+    )
     others = [name for name in file.columns if name not in named]
     missing = file.blank(roles.missing, others)
     if dictionary:
@@ -104,7 +109,7 @@ def read_patients(
     if roles.region:
         table[roles.region] = to_labels(file.as_written(roles.region))
     if roles.weight:
-        table[roles.weight] = _weights(file, roles.weight)
+        table[roles.weight] = file.numbers(roles.weight)
     predictors, notes = [], []
     for name in file.each(others):
         if plain(name) in map(plain, aside):
@@ -141,23 +146,45 @@ def read_patients(
         event_codes=_codes_given(file, roles, y["event"]),
     )
     if roles.id:
-        check_one_row_each(table[roles.id].rename(roles.id), path)
+        record = [*table.values(), y["duration"], y["event"]]
+        check_one_row_each(table[roles.id].rename(roles.id), path, record)
     with in_file(path):
         check_causes(y["event"].dropna(), roles.event, meaning.causes)
+        _check_design(file, table, y, predictors, roles, meaning)
         meant = set(map(plain, [*roles.categorical, *known_at_start]))
         for name in (name for name in predictors if plain(name) not in meant):
             refuse_id_name(table[name].rename(name))
+    unread = set(map(plain, [*roles.drop, *aside, roles.practice, roles.region]))
+    vouched = [name for name in known_at_start if plain(name) not in unread]
+    meaning = replace(meaning, known_at_start=vouched)
     frame = side_by_side(table, y.index)
     frame.index = y.index = pd.RangeIndex(len(y))
     return Patients(frame, y, predictors, meaning, notes)
 
 
-def _weights(file: TableFile, name: str) -> pd.Series:
-    """Return a column of sampling weights as the file has them, once they are known to be sound."""
-    weights = file.numbers(name)
-    with in_file(file.path):
-        read_weights(weights, len(weights), f"Column {name!r}, the sampling weight,")
-    return weights
+def _check_design(
+    file: TableFile,
+    table: dict[str, pd.Series],
+    y: pd.DataFrame,
+    predictors: list[str],
+    roles: Roles,
+    meaning: Meaning,
+) -> None:
+    """Make the checks on the design here too, where the columns that are no predictors are seen."""
+    rows = y.notna().all(axis=1).to_numpy()
+    if not rows.any():
+        return
+    chosen = slice(None) if rows.all() else rows
+    aside = [name for name in table if name not in (*predictors, roles.id, roles.weight)]
+    left_out = chain((table[name].rename(name) for name in aside), file.each_left_out())
+    check_design(
+        side_by_side({name: table[name][chosen] for name in predictors}, y.index[chosen]),
+        y["duration"].to_numpy(float)[chosen],
+        y["event"].to_numpy(float)[chosen],
+        meaning,
+        bool(roles.weight),
+        (column[chosen] for column in left_out),
+    )
 
 
 def _with_dictionary(file: TableFile, roles: Roles, path: Path, predictors: list[str]) -> Roles:
@@ -268,7 +295,8 @@ def read_new_patients(
 
     No patient is left out. A row with no values is one, unless the table has ids and it has none.
     With `outcomes`, `y` has them, and the result's `meaning` says how they were given. A column
-    that `blanks` names as unknown may be absent.
+    that `blanks` names as unknown may be absent. Weights are read from `roles.weight` or
+    else, if the table has it, from the column that held the model's.
     """
     summaries = Derivation(meaning, profile).columns
     ends = [roles.duration, roles.event] * outcomes
@@ -276,9 +304,16 @@ def read_new_patients(
     as_numbers |= {name: not isinstance(rule[0], str) for name, rule in meaning.eligible.items()}
     as_numbers |= {name: is_numeric(name, of, meaning) for name, of in summaries.items()}
     predictors = [name for name in profile.predictors if name not in meaning.formulas]
-    wanted = set(map(plain, [*ends, *as_numbers, *filter(None, [meaning.id])]))
+    named = [*ends, *filter(None, [roles.weight])]
+    wanted = set(map(plain, [*named, *as_numbers, *filter(None, [meaning.id, meaning.weight])]))
     file = TableFile(
-        path, ends, lambda name: plain(name) in wanted, roles.sheet, not outcomes, predictors
+        path,
+        named,
+        lambda name: plain(name) in wanted,
+        roles.sheet,
+        not outcomes,
+        predictors,
+        outcomes,
     )
     spelled = {plain(name): name for name in file.columns}
     for name in predictors:
@@ -300,13 +335,23 @@ def read_new_patients(
         {name: (file.numbers if as_numbers[name] else file.as_written)(own[name]) for name in own}
     )
     y, unit = pd.DataFrame(index=table.index), None
+    if outcomes:
+        y, unit = _outcomes(file, roles)
+    weight = roles.weight
+    if meaning.weight and plain(meaning.weight) in spelled and not weight:
+        weight = spelled[plain(meaning.weight)]
+    if weight:
+        table[weight] = file.numbers(weight)
+    elif outcomes:
+        with in_file(path):
+            for column in file.each_left_out():
+                refuse_ignored(column.to_frame(), y["event"])
     if meaning.id and plain(meaning.id) in spelled:
         table[meaning.id] = file.ids(spelled[plain(meaning.id)])
         if outcomes:
-            check_one_row_each(table[meaning.id].rename(meaning.id), path)
+            record = [column for part in (table, y) for _, column in part.items()]
+            check_one_row_each(table[meaning.id].rename(meaning.id), path, record)
         table = table.dropna(how="all")
-    if outcomes:
-        y, unit = _outcomes(file, roles)
-    given = Meaning(unit, duration=roles.duration, event=roles.event)
+    given = Meaning(unit, duration=roles.duration, event=roles.event, weight=weight)
     y = y.loc[table.index].reset_index(drop=True)
     return Patients(table.reset_index(drop=True), y, list(profile.predictors), given, [])

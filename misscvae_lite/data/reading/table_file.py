@@ -1,6 +1,7 @@
 """A table on disk, whose columns are each read as the caller needs them."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -28,6 +29,7 @@ class TableFile:
     """Columns named in `named` must be there, and take that spelling. Only those `used` count.
 
     Those `hoped_for` only help to find the header.
+    With `keep_left_out`, the other columns can be looked at, though none of them is ever refused.
     `spans` names the columns that the file declares to be lengths of time. They are read in days.
     `titles` holds each column's variable label, where a Stata, SAS, SPSS or R file gives one.
     """
@@ -40,6 +42,7 @@ class TableFile:
         sheet: str | None = None,
         keep_empty: bool = False,
         hoped_for: Collection[str] = (),
+        keep_left_out: bool = False,
     ) -> None:
         contents = read_contents(path, [*named, *hoped_for], used, sheet, keep_empty=keep_empty)
         found, separator, labels, titles = contents
@@ -54,6 +57,11 @@ class TableFile:
         self.mark = values.usual_decimal_mark(found, separator)
         self.columns = {
             spelling.get(name, name): found[name] for name in found.columns if used(name)
+        }
+        self.left_out = {
+            spelling.get(name, name): found[name]
+            for name in found.columns
+            if keep_left_out and not used(name)
         }
         self.spans = [name for name, column in self.columns.items() if column.dtype.kind == "m"]
         self.columns |= {name: in_days(self.columns[name]) for name in self.spans}
@@ -83,6 +91,16 @@ class TableFile:
             yield name
             del self.columns[name]
             release()
+
+    def each_left_out(self) -> Iterator[pd.Series]:
+        """Yield the columns that are left out: as numbers where they hold them."""
+        for name in list(self.left_out):
+            column = self.left_out.pop(name).rename(name)
+            if column.dtype == TEXT and values.holds_numbers(column):
+                with suppress(ValueError):
+                    column = values.to_numbers(column, self.path, self.mark, required=True)
+            if column.dtype != object:
+                yield column.rename(name)
 
     def ids(self, name: str) -> pd.Series:
         """Text that keeps every character."""

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from misscvae_lite.data.checks.repeats import ONE_ROW_EACH, differing_repeats
 from misscvae_lite.data.labels import to_labels
 from misscvae_lite.data.reading.cells import all_match, any_match, arrow_text, holds, longest
 from misscvae_lite.data.reading.header import TEXT
@@ -44,12 +45,19 @@ def refuse(
         )
 
 
-def check_one_row_each(ids: pd.Series, path: Path) -> None:
-    """Stop where an id is blank or repeated. `ids` is indexed by the lines of its file."""
+def check_one_row_each(ids: pd.Series, path: Path, columns: list[pd.Series] | None = None) -> None:
+    """Stop where an id is blank or repeated. `ids` is indexed by the lines of its file.
+
+    Given the table's other `columns`, a row that is a copy of an earlier one passes.
+    """
     if len(blank := ids.index[ids.isna()]):
         where = f"{path}, line {blank[0]}, column '{ids.name}'"
         raise LineFault(lambda _: f"{where} is blank. Give every patient an id.")
-    refuse(ids, ids.duplicated(), path, "repeats an id. Keep one row per patient.")
+    if columns is None:
+        refuse(ids, ids.duplicated(), path, "repeats an id. Keep one row per patient.")
+    else:
+        repeats = pd.Series(differing_repeats(ids, columns), ids.index)
+        refuse(ids, repeats, path, f"repeats an id, in a row that differs. {ONE_ROW_EACH}")
 
 
 def to_ids(column: pd.Series, path: Path) -> pd.Series:
