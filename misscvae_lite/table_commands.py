@@ -18,7 +18,7 @@ from misscvae_lite.data.names import listed, plain
 from misscvae_lite.data.reading.dictionary import described, read_dictionary
 from misscvae_lite.data.reading.patients import Roles, read_new_patients, read_patients
 from misscvae_lite.data.small_groups import pooling_note
-from misscvae_lite.data.weights import effective_number, read_weights
+from misscvae_lite.data.weights import read_weights
 from misscvae_lite.model import MissCVAE
 from misscvae_lite.model.base import SurvivalEstimator
 from misscvae_lite.model.latent import LatentModel
@@ -86,10 +86,7 @@ def _weighting(model: SurvivalEstimator, X: pd.DataFrame, weight: str | None) ->
     """Say what the rows from which a model has just learned stood for."""
     notes = []
     if weight and X[weight].nunique() > 1:
-        notes.append(
-            f"Estimates are weighted by '{weight}'. Counts are of people, who are worth about "
-            f"{effective_number(X[weight]):,.0f} equally weighted ones."
-        )
+        notes.append(f"Estimates are weighted by '{weight}', and counts are not.")
     if model.n_copies_:
         notes.append(
             f"Copies of another row: {model.n_copies_:,} of {len(X):,}. Each was merged into that "

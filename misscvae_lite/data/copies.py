@@ -20,9 +20,7 @@ MARGIN = 2  # times the identical rows that are expected, since predictors and o
 GRAVER = 2  # times as often as other cases, that those with the same predictors may share a time
 HEALTHY = 4  # the odds of censoring that some sets of predictors have, however common the event
 P_VALUE = 1e-5
-CLUSTERED = (
-    0.02  # the share of events that may be identical because they had one cause, as an outbreak
-)
+CLUSTERED = 0.02  # the share of events that may be identical for a reason, such as an outbreak
 RAREST = (1, 0.5, 0.2, 0.05)  # the shares of rows to try: the rarer a row, the less chance explains
 
 Digests = NDArray[np.uint64]
@@ -56,7 +54,9 @@ def merge_copies(
     kept_as = np.arange(len(X))  # for each row, the row that stands for it
     people = np.arange(len(X))
     if ids is not None:
-        group, people = groups(digests([whole, pd.Series(np.asarray(ids))], len(X)))
+        person = pd.factorize(pd.Series(ids))[0]
+        person = np.where(person < 0, -1 - people, person)  # a blank id is nobody else's
+        group, people = groups(digests([whole, person], len(X)))
         kept_as = people[group]
     group, first = groups(whole[people])
     rows = people[first]
@@ -103,10 +103,10 @@ class _Different(NamedTuple):
     """The different rows of a table. Those with the same predictors are each other's peers."""
 
     rows: Rows  # where each first occurs
-    count: Rows
+    occurs: Rows  # how many times
     is_event: NDArray[np.bool_]
-    peers: NDArray[np.float64]
-    peers_with_event: NDArray[np.float64]
+    peers: NDArray
+    peers_with_event: NDArray
     outcome_share: NDArray[np.float64]  # of the other rows, that have its duration and event
 
     @classmethod
@@ -116,12 +116,18 @@ class _Different(NamedTuple):
         cell, outcome = pd.factorize(predictors[rows])[0], pd.factorize(outcomes[rows])[0]
         is_event = is_event[rows]
         with_event = np.bincount(cell, count * is_event)[cell] - count * is_event
-        # Where nothing else tells the rows apart, a row's own repeats are all that shows an
-        # outcome to be common. They count only beyond what a usual row has.
-        usual = np.quantile(count[:: 1 + len(count) // SAMPLE], 0.5)
+        # A row's own repeats show its outcome to be common, but only beyond what a usual row has.
+        usual = np.quantile(count[_sample(len(count))], 0.5)
         others = np.bincount(outcome, count)[outcome] - np.minimum(count, usual)
         share = others.clip(min=0.5) / count.sum()
-        return cls(rows, count, is_event, np.bincount(cell, count)[cell] - count, with_event, share)
+        peers = np.bincount(cell, count)[cell] - count
+        return cls(rows, count, is_event, peers, with_event, share)
+
+
+def _sample(n_rows: int) -> Rows:
+    if n_rows <= SAMPLE:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, SAMPLE, replace=False))
 
 
 def _odds(share: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -130,7 +136,7 @@ def _odds(share: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def _frequency(X: pd.DataFrame, different: _Different, chosen: Rows) -> NDArray[np.float64]:
     """The share of people expected to have each chosen row, were its columns independent."""
-    some = different.rows[:: 1 + len(different.rows) // SAMPLE]
+    some = different.rows[_sample(len(different.rows))]
     rows, frequency = np.append(some, different.rows[chosen]), different.outcome_share[chosen]
     for name in X.columns:
         value = pd.factorize(_bits(X[name].iloc[rows]))[0]
@@ -145,7 +151,7 @@ def _copies_per_row(X: pd.DataFrame, different: _Different) -> float:
     if count.max() == 1:
         return 0.0
     event_share = (count[is_event].sum() + 1) / (count.sum() + 2)
-    chosen = np.arange(0, len(count), 1 + len(count) // SAMPLE)
+    chosen = _sample(len(count))
     chosen = chosen[np.argsort(_frequency(X, different, chosen), kind="stable")]
     count, is_event, share = count[chosen], is_event[chosen], share[chosen]
     peers, peers_with_event = peers[chosen], peers_with_event[chosen]

@@ -87,7 +87,7 @@ def test_an_id_tells_copies_where_the_rows_cannot():
     X = pd.DataFrame({"sex": ["F", "M"] * 100})
     y = pd.DataFrame({"duration": 5.0, "event": (X.index % 10 < 2) * 1})
     rows = np.r_[:200, 7, 7, 9]
-    assert merged(X, y, rows) is None
+    assert merged(X, y, rows) is merged(X, y, rows, ids=[None] * len(rows)) is None
     found = merged(X, y, rows, ids=[f"p{row}" for row in rows])
     assert found.rows.tolist() == list(range(200))
     np.testing.assert_allclose(found.weights[6:10] / found.weights[0], [1, 3, 1, 2])

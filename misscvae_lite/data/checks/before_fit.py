@@ -47,9 +47,11 @@ def check_with_outcomes(
     if doubted.empty:  # as in a study's folds, whose whole cohort has passed
         return table
     if ids is not None:
-        refuse_repeated_id(ids, [*(table[name] for name in table), duration, event], declared=True)
+        refuse_repeated_id(ids, table, duration, event, declared=True)
     refuse_unequal(weights, meaning.weight)
-    index = [X.index.get_level_values(name).to_series() for name in X.index.names if name]
+    index = [
+        X.index.get_level_values(i).to_series() for i, name in enumerate(X.index.names) if name
+    ]
     check_design(table, duration, event, meaning, weights is not None, index)
     unvouched = pd.DataFrame({name: table[name] for name in doubted}, X.index, copy=False)
     refuse_same_people(unvouched, duration, event, meaning.time_unit)

@@ -26,12 +26,11 @@ def check_design(
 ) -> None:
     """Stop on a predictor, or a column that is `left_out`, that shows another design."""
     vouched = set(map(plain, meaning.known_at_start))
-    record = [*(X[name] for name in X.columns), duration, event]
     predictors = [X[name] for name in X.columns if plain(name) not in vouched]
     others = [column for column in left_out if plain(column.name) not in vouched]
     for column in [*predictors, *others]:
         if _may_be_the_id(column, meaning):
-            repeats.refuse_repeated_id(column, record, declared=False)
+            repeats.refuse_repeated_id(column, X, duration, event, declared=False)
         elif is_named_as_id(str(column.name)):
             repeats.refuse_shared_outcome(column, duration, event)
     sampling.refuse_undeclared(predictors, event, weighted)
@@ -61,8 +60,8 @@ def check_site(
         sampling.refuse_ignored(X[[name for name in X if plain(name) not in passed]], event)
     sampling.refuse_unequal(weights, meaning.weight)
     if meaning.id and (ids := meaning.column(meaning.id, X)) is not None:
-        record = [*(X[name] for name in X.columns if name in predictors), duration, event]
-        repeats.refuse_repeated_id(ids, record, declared=True)
+        read = X[[name for name in X.columns if name in predictors]]
+        repeats.refuse_repeated_id(ids, read, duration, event, declared=True)
 
 
 def _may_be_the_id(column: pd.Series, meaning: Meaning) -> bool:

@@ -6,7 +6,7 @@ a person's own rows share the event, and the moment at which it came.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -33,8 +33,10 @@ MARGINS = (2, 5, 10)  # by which one match is better than another, in logs of th
 SLICE = 4_000  # rows
 MANY_VALUES = 50
 
+Columns = Sequence[pd.Series | NDArray]
 
-def differing_repeats(ids: pd.Series, columns: list[pd.Series | NDArray]) -> NDArray[np.bool_]:
+
+def differing_repeats(ids: pd.Series, columns: Columns) -> NDArray[np.bool_]:
     """Mark each row whose id an earlier row has, unless it is a copy of that row."""
     repeats = (ids.duplicated() & ids.notna()).to_numpy()
     if not repeats.any():
@@ -47,8 +49,11 @@ def names_a_person(column: pd.Series) -> bool:
     return bool(_PERSON_ID.fullmatch(str(column.name))) and column.nunique() >= 10
 
 
-def refuse_repeated_id(ids: pd.Series, columns: list[pd.Series | NDArray], declared: bool) -> None:
-    """Stop where rows that differ in these `columns` have the same id."""
+def refuse_repeated_id(
+    ids: pd.Series, X: pd.DataFrame, duration: NDArray, event: NDArray, declared: bool
+) -> None:
+    """Stop where rows that differ in a predictor or in their outcome have the same id."""
+    columns: Columns = [*(X[name] for name in X.columns), duration, event]
     if (repeats := differing_repeats(ids, columns)).any():
         raise Refusal(
             lambda say: (
@@ -65,12 +70,15 @@ def refuse_shared_outcome(column: pd.Series, duration: NDArray, event: NDArray) 
 
     Such a column is an id, or is as good as one, as an age to the day is in a small cohort.
     """
-    values = np.asarray(column) if column.dtype.kind == "f" else pd.factorize(column)[0] + 0.0
-    values = np.where(column.isna(), np.nan, values)
+    if column.dtype.kind in "iuf":
+        values = column.to_numpy(float, na_value=np.nan)
+    else:
+        values = np.where(column.isna(), np.nan, pd.factorize(column)[0])
     some = np.sort(values[:: 1 + len(values) // SLICE])
     some = some[~np.isnan(some)]
     if (np.diff(some) > 0).sum() < MANY_VALUES:
         return
+    # The rows with middling values are enough.
     middle, reach = len(some) // 2, max(MANY_VALUES, SLICE * len(some) // len(values) // 2)
     low, high = some[max(middle - reach, 0)], some[min(middle + reach, len(some) - 1)]
     rows = np.random.default_rng(0).permutation(np.flatnonzero((low <= values) & (values <= high)))
@@ -79,10 +87,8 @@ def refuse_shared_outcome(column: pd.Series, duration: NDArray, event: NDArray) 
     one, other = rows[starts], rows[starts + 1]  # two rows of each value
     is_pair = (values[one] == values[other]) & (duration[one] != duration[other])
     one, other = one[is_pair], other[is_pair]
-    unlike, by_chance = (
-        (event[one] != event[other]).sum(),
-        (event[one][1:] != event[other][:-1]).sum(),
-    )
+    unlike = (event[one] != event[other]).sum()
+    by_chance = (event[one][1:] != event[other][:-1]).sum()
     if unlike <= by_chance / 5 and pdtr(unlike, by_chance) < P_VALUE:
         raise _same_people(f"rows that share their value of {column.name!r} also share their event")
 
@@ -112,9 +118,7 @@ def refuse_same_people(
         shared = _shared_at_one_moment(codes, rarity * others, moment, within, visit)
         if len(shared):
             names = listed([repr(name) for name in people.columns[shared[:5]]])
-            when = (
-                "duration" if clock is None else f"time, once {clock!r} is added to the duration,"
-            )
+            when = f"time, once {clock!r} is added to the duration," if clock else "duration"
             raise _same_people(f"rows with an event at the same {when} also share {names}")
     for name in table.columns:
         refuse_shared_outcome(table[name], duration, event)

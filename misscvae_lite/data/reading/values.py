@@ -56,7 +56,7 @@ def check_one_row_each(ids: pd.Series, path: Path, columns: list[pd.Series] | No
     if columns is None:
         refuse(ids, ids.duplicated(), path, "repeats an id. Keep one row per patient.")
     else:
-        repeats = pd.Series(differing_repeats(ids, columns), ids.index)
+        repeats = pd.Series(differing_repeats(ids, columns), ids.index, dtype=bool)
         refuse(ids, repeats, path, f"repeats an id, in a row that differs. {ONE_ROW_EACH}")
 
 
