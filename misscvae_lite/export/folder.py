@@ -117,6 +117,7 @@ def _about(
         "population": population,
         **{f"account: {part}": text for part, text in account.items()},
         "people": model.profile_.people,
+        **({"weight": meaning.weight} if meaning.weight else {}),
         "small_cell_threshold": meaning.small_cell_threshold,
         "time_unit": meaning.time_unit,
         "times": " ".join(times),

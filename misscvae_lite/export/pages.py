@@ -8,7 +8,7 @@ import jinja2
 import pandas as pd
 
 from misscvae_lite.data import blanks
-from misscvae_lite.data.profile import PEOPLE
+from misscvae_lite.data.profile import PEOPLE, Profile
 from misscvae_lite.model import MissCVAE
 from misscvae_lite.model.base import SurvivalEstimator
 
@@ -43,6 +43,7 @@ def pages(
         "tables": tables,
         "small_group": SMALL_GROUP,
         "small_groups": _small_groups(model),
+        "has_weighted_shares": model.profile_.effective_people is not None,
         "values": _named_values(tables),
         "has_networks": isinstance(model, MissCVAE),
         "counts": pd.Series(counts).astype(int),
@@ -73,8 +74,7 @@ def _named_values(tables: dict[str, pd.DataFrame]) -> dict[str, list[str]]:
 
 def _small_groups(model: SurvivalEstimator) -> list[tuple[str, int]]:
     """Each group that may be small, and the fewest people that it can have."""
-    people = (model.profile_.people or 0) - PEOPLE // 2  # as it is rounded to the nearest ten
-    groups = []
+    threshold, groups = model.meaning_.small_cell_threshold, []
     for name, summary in model.profile_.predictors.items():
         recorded, levels = summary.recorded or 0, summary.shares or summary.values
         shares = {f"is {level}": recorded * share for level, share in levels.items()}
@@ -83,7 +83,17 @@ def _small_groups(model: SurvivalEstimator) -> list[tuple[str, int]]:
         if 0 < recorded < 1:
             shares |= {"is recorded": recorded, "is missing": 1 - recorded}
         for group, share in shares.items():
-            fewest = max(model.meaning_.small_cell_threshold, math.ceil(share * people - 1e-6))
+            fewest = max(threshold, math.ceil(_fewest(share, model.profile_, threshold) - 1e-6))
             if fewest < SMALL_GROUP:
                 groups.append((f"{name} {group}", fewest))
     return groups
+
+
+def _fewest(share: float, profile: Profile, threshold: int) -> float:
+    """A lower limit on the number of people who have this share of the cohort, or of its weight."""
+    people = (profile.people or 0) - PEOPLE // 2  # as it is rounded to the nearest ten
+    if profile.effective_people is None:
+        return share * people
+    # A few heavy people may hold much of the weight. Cauchy and Schwarz's inequality says how few.
+    least_share = max(0, share - threshold / people)  # as it is rounded too
+    return least_share**2 * 0.95 * profile.effective_people

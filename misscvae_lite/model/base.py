@@ -132,10 +132,10 @@ class SurvivalEstimator(BaseEstimator, ABC):
         intake.require_named_weights(X, sample_weight, meaning)
         if sample_weight is not None and not meaning.weight:
             meaning = replace(meaning, weight=intake.UNNAMED)
+        duration, event = as_outcomes(y, X, meaning, has_weights=bool(meaning.weight))
         weights = intake.given_weights(X, sample_weight, meaning)
         self._check_weights(weights)
-        duration, event = as_outcomes(y, X, meaning, has_weights=bool(meaning.weight))
-        as_given = sample_weight if weights is None else weights
+        as_given = np.ones(len(table)) if weights is None and meaning.weight else weights
         checked = check_with_outcomes(table, duration, event, meaning, as_given)
         _, given = People(checked, duration, event, weights, intake.ids_of(X, meaning)).distinct()
         intake.refuse_too_few(given)

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 
 from misscvae_lite.data.checks.agreement import agree
+from misscvae_lite.data.checks.design import check_site
 from misscvae_lite.data.kinds import as_table
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.small_groups import pool_events
@@ -56,8 +57,10 @@ def updated(
     for note in agreed.notes if meaning else []:
         warnings.warn(note, stacklevel=4)
 
-    predictors = pd.DataFrame(screened.columns, copy=False)
-    ids = ids_of(X, theirs if theirs.id else old.meaning_)
+    described = replace(theirs, id=theirs.id or old.meaning_.id, weight=naming.weight)
+    as_given = np.ones(len(table)) if has_weights and weights is None else weights
+    check_site(table, duration, event, as_given, old.profile_.predictors, described)
+    predictors, ids = pd.DataFrame(screened.columns, copy=False), ids_of(X, described)
     rows, given = People(predictors, duration, event, weights, ids).distinct()
     model.n_copies_ = len(table) - len(rows)
     if model.n_copies_:

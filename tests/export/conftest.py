@@ -85,6 +85,18 @@ def _on_real(method, load, times, **settings):
     return make_method(method).set_params(**settings).fit(X, y), X[::6], times
 
 
+def _on_a_sample():
+    """Everyone with the outcome, and a third of the rest."""
+    X, y = clinic(2400)
+    X = X[["patid", "age", "hba1c", "visits", "sex", "smoker"]]
+    sample = X.assign(stands_for=np.where(y["event"] == 1, 1, 3))[
+        (y["event"] == 1) | (X.index % 3 == 0)
+    ]
+    meaning = Meaning(id="patid", weight="stands_for", time_unit="years")
+    model = make_method("misscvae").fit(sample, y.loc[sample.index], meaning=meaning)
+    return model, sample[:100], ["10"]
+
+
 def _on_labels():
     """Names and labels that R's own reader changes."""
     X, y = clinic(600)
@@ -142,6 +154,7 @@ def _on_described():
 KINDS = {
     "described": _on_described,
     "labels": _on_labels,
+    "weighted": _on_a_sample,
     "default": lambda: _on_clinic("misscvae"),
     "default, changed": lambda: _on_clinic("misscvae", _changed),
     "spline Cox, changed": lambda: _on_clinic("spline_cox", _changed),

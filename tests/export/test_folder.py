@@ -46,6 +46,21 @@ def test_the_checker_is_shown_each_small_group(tmp_path):
     assert re.findall(r"<td>(\w+ is .*?)</td><td>(.*?)<", page) == [("rare is 1", "22")]
 
 
+def test_both_pages_say_whether_the_people_were_weighted(export):
+    for page in ("calculator.html", "for_the_output_checker.html"):
+        texts = [(export(kind).folder / page).read_text("utf-8") for kind in ("weighted", "Cox")]
+        assert ["people with sampling weights" in text for text in texts] == [True, False]
+
+
+def test_a_small_group_is_shown_to_the_checker_however_much_it_weighs(tmp_path):
+    cohort = Simulator().sample(600, seed=0)
+    X = cohort.X[["age"]].assign(rare=1 * (cohort.X.index < 12))
+    model = make_method("cox").fit(X, cohort.y, sample_weight=1 + 19 * X["rare"])
+    export_model(model, [5], tmp_path)
+    page = (tmp_path / "for_the_output_checker.html").read_text("utf-8")
+    assert 5 <= int(re.search(r"<td>rare is 1</td><td>(\d+)", page)[1]) <= 12
+
+
 def test_the_checker_is_shown_every_word_that_leaves(export):
     exported = export("described")
     meaning, files = exported.model.meaning_, contents(exported.folder)
