@@ -5,23 +5,19 @@ recorded, so nobody is given a test that such people never have, or one test out
 """
 
 import math
-import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure as Canvas
 from numpy.typing import NDArray
 
 from misscvae_lite.data.names import listed
 from misscvae_lite.metrics import Estimate
 from misscvae_lite.model.intervals import MeanRisks, mean_risks
 from misscvae_lite.report import groups
-from misscvae_lite.report.cells import BLANK, Cell, figures
-from misscvae_lite.report.outputs import Table
+from misscvae_lite.report.cells import BLANK, Cell
 from misscvae_lite.report.pooling import NOT_RECORDED
 from misscvae_lite.report.printable import in_order
 from misscvae_lite.report.what_if import WhatIf, grid
@@ -265,12 +261,14 @@ def remarks(effects: Sequence[Effect]) -> str:
         said.append(f"“{NOT_RECORDED}” is the same people with no such entry.")
     if panels := [_with_companions(effect) for effect in effects if effect.with_it]:
         said.append(
-            "A test is not left out alone if others seldom come without it, so that mark also has "
-            f"these blank: {'; '.join(panels)}."
+            "A test that is done with others is left out with them, since a lone blank "
+            f"is read as unknown: {'; '.join(panels)}."
         )
     for effect in effects:
         if effect.followers:
-            said.append(f"With {effect.phrase}, {listed(effect.followers)} changed by formula.")
+            said.append(
+                f"Moving {effect.phrase} also moves {listed(effect.followers)}, by formula."
+            )
         if effect.left_behind:
             said.append(
                 f"A formula ties {effect.phrase} to {listed(effect.left_behind)}, which did not "
@@ -283,51 +281,67 @@ def remarks(effects: Sequence[Effect]) -> str:
 
 def _with_companions(effect: Effect) -> str:
     others = effect.with_it
-    return f"for {effect.phrase}, {listed(others) if len(others) < 4 else f'{len(others)} others'}"
+    return f"{effect.phrase} with {listed(others) if len(others) < 4 else f'{len(others)} others'}"
 
 
 def in_words(effects: Sequence[Effect]) -> str:
     """Say which way the first model's risk clearly goes, and where another model's goes back."""
     first, *others = effects[0].means
-    trends: dict[str, list[str]] = {way: [] for way in ("rises", "falls", "is higher", "is lower")}
-    turns, disputes = [], []
+    found: dict[str, list[str]] = {sentence: [] for sentence in _SENTENCES}
+    disputes = []
     for effect in effects:
-        rises = effect._rises(first)
-        levels = [point.level for point in effect.points if not point.is_blank]
-        if sorted(map(str.lower, levels)) == ["no", "yes"]:
-            no, yes = np.argsort([level.lower() for level in levels])
-            if rises[no, yes] or rises[yes, no]:
-                trends["is higher" if rises[no, yes] else "is lower"].append(effect.phrase)
-        elif effect.has_order:
-            count = len(levels)
-            up, down = np.triu(rises[:count, :count]), np.triu(rises.T[:count, :count])
-            if up.any() and down.any():
-                turns.append(_turn(effect, effect.means[first].value[:count], up, down))
-            elif up.any() or down.any():
-                trends["rises" if up.any() else "falls"].append(effect.phrase)
+        for kind, phrase in _trends(effect, first):
+            found[kind].append(phrase)
         for other in others:
-            if (opposed := rises & effect._rises(other).T).any():
+            if (opposed := effect._rises(first) & effect._rises(other).T).any():
                 disputes.append(_dispute(effect, first, other, opposed))
-    parts = [f"{way} with {listed(names)}" for way, names in trends.items() if names]
-    said = [
-        f"Among the leading predictors, the risk from {first} {'; it '.join(parts)}."
-        if parts
-        else f"The risk from {first} has no clear, steady trend in any leading predictor."
-    ]
-    if turns:
-        said.append(f"It turns with {listed(turns)}, which one ratio cannot show.")
-    return " ".join(said + disputes)
+    said = [_SENTENCES[kind].format(listed(phrases)) for kind, phrases in found.items() if phrases]
+    opening = f"Among the leading predictors, the risk from {first} "
+    return " ".join([opening + (" It ".join(said) or "has no clear trend."), *disputes])
+
+
+_SENTENCES = {
+    "rises": "rises with {}.",
+    "falls": "falls with {}.",
+    "turns": "turns with {}, which one ratio cannot show.",
+    "higher": "is higher with {}.",
+    "lower": "is lower with {}.",
+    "differs": "differs by {}.",
+    "blank is higher": "is higher with no record of {} than at most values.",
+    "blank is lower": "is lower with no record of {} than at most values.",
+}
+
+
+def _trends(effect: Effect, label: str) -> Iterator[tuple[str, str]]:
+    """Yield each clear thing about one model's effect: its key in `_SENTENCES`, and a phrase."""
+    levels = [point.level.lower() for point in effect.points if not point.is_blank]
+    count, rises = len(levels), effect._rises(label)
+    between, risks = rises[:count, :count], effect.means[label].value[:count]
+    up, down = np.triu(between), np.triu(between.T)
+    if between.any():
+        if sorted(levels) == ["no", "yes"]:
+            yield "higher" if levels[risks.argmax()] == "yes" else "lower", effect.phrase
+        elif not effect.has_order:
+            yield "differs", f"{effect.phrase} (highest {_at(effect, risks.argmax())})"
+        elif up.any() and down.any():
+            yield "turns", _turn(effect, risks, up, down)
+        else:
+            yield "rises" if up.any() else "falls", effect.phrase
+    if effect.points[-1].is_blank:
+        for way, is_beyond in ("higher", rises[:count, -1]), ("lower", rises[-1, :count]):
+            if is_beyond.mean() > 0.5:
+                yield f"blank is {way}", effect.phrase
 
 
 def _turn(effect: Effect, risks: Array, up: NDArray[np.bool_], down: NDArray[np.bool_]) -> str:
     """Name the turn, given the pairs of points, in order, between which risk goes up or down."""
     troughs = np.flatnonzero(down.any(axis=0) & up.any(axis=1))
     peaks = np.flatnonzero(up.any(axis=0) & down.any(axis=1))
-    if len(troughs) and not len(peaks):
-        return f"{effect.phrase} (lowest {_at(effect, troughs[risks[troughs].argmin()], 'near')})"
-    if len(peaks) and not len(troughs):
-        return f"{effect.phrase} (highest {_at(effect, peaks[risks[peaks].argmax()], 'near')})"
-    return effect.phrase
+    if bool(len(troughs)) == bool(len(peaks)):
+        return effect.phrase
+    way, places, pick = ("lowest", troughs, np.min) if len(troughs) else ("highest", peaks, np.max)
+    flat = places[np.isclose(risks[places], pick(risks[places]), rtol=CLEAR_RATIO - 1)]
+    return f"{effect.phrase} ({way} {_at(effect, flat[len(flat) // 2], 'near')})"
 
 
 def _dispute(effect: Effect, first: str, other: str, opposed: NDArray[np.bool_]) -> str:
@@ -343,80 +357,3 @@ def _dispute(effect: Effect, first: str, other: str, opposed: NDArray[np.bool_])
 def _at(effect: Effect, place: Any, word: str = "at") -> str:
     point = effect.points[place]
     return f"at “{point.level}”" if point.level else f"{word} {point.number}"
-
-
-# Laying out the figure ----------------------------------------------------------------------------
-
-
-def panels(figure: Canvas, table: Table) -> Iterator[tuple[Axes, pd.DataFrame, pd.DataFrame]]:
-    """Yield each predictor's labelled axes, its rows with a `Value`, and those with a `Level`.
-
-    The column `x` says where each row lies. Values run from 0 to 1, on a logarithmic scale if their
-    steps grow, and "Not recorded" stands apart. Room is left for one label and a legend.
-    """
-    predictors = list(table.numbers().groupby("Predictor", sort=False))
-    across = min(3, len(predictors)) if len(predictors) != 4 else 2
-    down = -(-len(predictors) // across)
-    height = 2.45 * down + 0.35
-    figure.set_size_inches(9, height)
-    figure.set_layout_engine("none")  # which would take longer than all the rest
-    margins = {"left": 0.07, "right": 0.985, "top": 1 - 0.42 / height, "bottom": 0.85 / height}
-    places = figure.add_gridspec(down, across, wspace=0.18, hspace=0.62, **margins)  # type: ignore[arg-type]
-    for number, (title, rows) in enumerate(predictors):
-        axis = figure.add_subplot(places[number], title=str(title))
-        rows = rows.assign(x=_lay_out(axis, rows))
-        yield axis, rows[rows["Level"] == ""], rows[rows["Level"] != ""]
-
-
-def _lay_out(axis: Axes, rows: pd.DataFrame) -> list[float]:
-    """Label one panel's horizontal axis, and return where its rows lie."""
-    has_blank = rows["Level"].iloc[-1] == NOT_RECORDED and len(rows) > 1
-    shown, look = rows.iloc[: len(rows) - has_blank], {}
-    if shown["Level"].iloc[0]:
-        x = ticks = (np.arange(len(shown)) + 0.5) / len(shown)
-        letters = (26 if has_blank else 34) // len(shown)
-        labels = [textwrap.fill(level, letters, break_long_words=False) for level in shown["Level"]]
-        lines = [label.splitlines() or [""] for label in labels]
-        if any(len(own) > 3 or max(map(len, own)) > letters for own in lines):
-            labels = [level if len(level) < 16 else f"{level[:14]}…" for level in shown["Level"]]
-            look = {"rotation": 35, "ha": "right", "rotation_mode": "anchor", "fontsize": 7.5}
-        axis.grid(False, axis="x")
-    else:
-        values = shown["Value"].to_numpy(float)
-        x, labelled = _along(values)
-        ticks, labels = x[labelled], [figures(value, 12) for value in values[labelled]]
-    axis.set_xticks(
-        [*ticks, *[1.24] * has_blank], [*labels, *["Not\nrecorded"] * has_blank], **look
-    )
-    axis.tick_params(labelsize=look.get("fontsize", 8.5), axis="x")
-    axis.tick_params(labelsize=8.5, axis="y")
-    axis.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
-    axis.set_xlim(-0.04, 1.38 if has_blank else 1.04)
-    if has_blank:
-        axis.axvspan(1.1, 1.38, color="#F0F0F0", linewidth=0, zorder=0)
-        axis.spines["bottom"].set_bounds(-0.04, 1.04)
-        axis.get_xgridlines()[-1].set_visible(False)
-    return [*x, *[1.24] * has_blank]
-
-
-def _along(values: Array) -> tuple[Array, list[int]]:
-    """Where a grid's values lie between 0 and 1, and the places of the roundest that fit labels."""
-    if len(values) < 2:
-        return np.array([0.5]), [0]
-    steps, scaled = np.diff(values), values
-    if is_skewed := steps.max() > 1.1 * steps.min():
-        scaled = np.log(values + (values[1] if values[0] == 0 else 0))
-    x = (scaled - scaled[0]) / np.ptp(scaled)
-    room = 0.08 + 0.04 * np.array([len(figures(value, 12)) for value in values])  # for each label
-    if not is_skewed:
-        power = 10.0 ** math.floor(math.log10(np.ptp(values) / 10))
-        for step in power * np.array([1, 2, 2.5, 4, 5, 10, 20]):
-            labelled = np.flatnonzero(np.abs(values / step - np.round(values / step)) < 1e-6)
-            if len(labelled) > 1 and np.diff(x[labelled]).min() >= room[labelled].max():
-                return x, labelled.tolist()
-    digits = [figures(value, 12).replace(",", "").replace(".", "").strip("-0") for value in values]
-    places: list[int] = []
-    for place in sorted(range(len(x)), key=lambda i: (len(digits[i]), digits[i] not in "125")):
-        if all(abs(x[place] - x[other]) >= room[[place, other]].mean() for other in places):
-            places.append(place)
-    return x, sorted(places)

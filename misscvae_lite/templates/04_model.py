@@ -16,7 +16,7 @@ import pandas as pd
 from matplotlib.lines import Line2D
 
 from misscvae_lite import metrics
-from misscvae_lite.report import accounts, groups, shapes, style
+from misscvae_lite.report import accounts, groups, shape_panels, shapes, style
 from misscvae_lite.report.cells import words
 from misscvae_lite.report.figure import Figure
 from misscvae_lite.report.outputs import Finding, Table
@@ -198,10 +198,12 @@ for effect in effects:
         rows.append({"Predictor": effect.title} | point.cells | risks)
 caption = (
     f"Mean predicted risk per 100 by {horizon.label} if everyone had that value, with the rest of "
-    "their record as it is. The people are a sample of those who have the predictor recorded. "
+    "their record as it is. The people are a sample of those who have the predictor recorded, "
+    "whose risk may be above or below the cohort's. "
     "Predictors are in order of how far they move MissCVAE's risk, and each panel has its own "
-    "scale. Quantities are drawn over about the middle 95% of their values. These are not effects "
-    "of treatment, and a predictor that is closely tied to another can have a surprising shape. "
+    "scale. A quantity is drawn over about the middle 95% of its values, on a logarithmic axis if "
+    "it is skewed. These are not effects of treatment, and a predictor that is closely tied to "
+    "another can have a surprising shape. "
 ) + shapes.remarks(effects)
 standardised = Table("shapes", "The shape of each effect", caption, rows)
 
@@ -209,8 +211,9 @@ standardised = Table("shapes", "The shape of each effect", caption, rows)
 # %%
 def draw_shapes(table, figure):
     ours, rival = style.looks(models).values()
-    for axis, curve, dots in shapes.panels(figure, table):
-        for look, shift in (rival | {"linestyle": "--"}, 0.02), (ours, -0.02):
+    rival |= {"linestyle": "--", "linewidth": 1.4}
+    for axis, curve, dots in shape_panels.each(figure, table):
+        for look, shift in (ours, -0.025), (rival, 0.025):
             risk, low, high = (look["label"] + end for end in ("", " low", " high"))
             colour, x = look["color"], dots["x"] + shift
             if look is ours:
@@ -220,7 +223,7 @@ def draw_shapes(table, figure):
             axis.vlines(x, dots[low], dots[high], colour, linewidth=1.2)
         axis.set_ylim(0, 1.08 * axis.dataLim.y1)
     figure.supylabel(f"Mean risk by {horizon.label} (per 100)", x=0.005, fontsize=10)
-    keys = [Line2D([], [], **look) for look in (ours, rival | {"linestyle": "--"})]
+    keys = [Line2D([], [], **look) for look in (ours, rival)]
     figure.legend(handles=keys, loc="lower center", ncols=2, handlelength=3.5)
 
 

@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from matplotlib.figure import Figure as Canvas
 
 from misscvae_lite import Meaning
 from misscvae_lite.baselines import make_method
 from misscvae_lite.model.intervals import mean_risks
-from misscvae_lite.report import groups, shapes
+from misscvae_lite.report import groups, shape_panels, shapes
+from misscvae_lite.report.cells import BLANK
 from misscvae_lite.report.disclosure import Rules
+from misscvae_lite.report.outputs import Table
 from misscvae_lite.report.what_if import WhatIf, grid
 
 OURS, COX = "MissCVAE (default)", "Spline Cox"
@@ -81,11 +84,12 @@ def test_the_true_shapes_are_drawn_and_named(open_study, run_templates):
     untested = true_risk(log_hazard(X.dropna().assign(alt=np.nan)))
     assert blank[f"{OURS} low"] < untested < blank[f"{OURS} high"]
     assert blank[f"{OURS} low"] > 1.3 * true_risk(log_hazard(X.dropna()))
-    assert "for ALT, GGT" in made.tables["shapes"].caption
+    assert "ALT with GGT" in made.tables["shapes"].caption
 
     said = made.findings["Shapes"].text
     assert "rises with age" in said and "falls with HDL" in said and "higher with smoker" in said
     assert any(f"turns with BMI (lowest near {x})" in said for x in (26, 27, 28))
+    assert re.search("higher with no record of (ALT and GGT|GGT and ALT) than at most", said)
     assert "height" not in said and "disagree" not in said
     assert "recorded" in next(made.folder.glob("figures/*shapes.svg")).read_text("utf-8")
 
@@ -208,6 +212,21 @@ def test_whoever_one_value_makes_ineligible_is_left_out_at_every_value(tied):
     assert list(copies.index) == 2 * list(tied.table.index[tied.table["gout"] == 1])
 
 
+def test_values_lie_where_their_axis_says_and_a_blank_lies_apart():
+    def rows(title, values):
+        number = Rules().prediction
+        return [{"Predictor": title, "Value": number(x), "Level": ""} for x in values]
+
+    blank = {"Predictor": "CRP", "Value": BLANK, "Level": "Not recorded"}
+    table = [*rows("CRP", [1, 2, 5, 10, 20, 50, 100]), blank, *rows("Year", range(1998, 2019, 2))]
+    crp, year = shape_panels.each(Canvas(), Table("shapes", "Shapes", "", table))
+    assert list(crp[1]["x"]) == pytest.approx(list(np.log10(crp[1]["Value"]) / 2))
+    assert crp[2]["x"].item() > 1.1
+    for axis, place in (crp[0], lambda x: np.log10(x) / 2), (year[0], lambda x: (x - 1998) / 20):
+        labels = np.array([float(label.get_text()) for label in axis.get_xticklabels()])
+        assert len(labels) > 2 and list(axis.get_xticks()) == pytest.approx(list(place(labels)))
+
+
 def test_a_level_is_drawn_only_if_it_may_be_named_and_has_events(open_study, run_templates):
     X = records(1500)[["age"]].assign(
         stage=np.resize(["early", "late"], 1500), doctor=np.resize(["Ames", "Bell", "Cole"], 1500)
@@ -216,7 +235,9 @@ def test_a_level_is_drawn_only_if_it_may_be_named_and_has_events(open_study, run
     effect = X["stage"].map({"cured": -9, "early": 0, "late": 1}) + (X["doctor"] == "Ames")
     options = {"horizons": [1000], "stability_refits": 0, "known_at_start": ["doctor"]}
     study = open_study(with_outcomes(X, effect), print_labels=["stage"], **options)
-    made = run_templates(study, "4").tables["shapes"]
+    run = run_templates(study, "4")
+    made = run.tables["shapes"]
+    assert "differs by stage (highest at “late”)" in run.findings["Shapes"].text
     assert set(made.frame()["Level"]) == {"", "early", "late"}
     assert "The rarer levels of stage are not drawn" in made.caption
 
