@@ -184,9 +184,8 @@ class Cohort:
             else:  # no one is left, which would be a fault in a user's own table
                 table = pd.read_csv(path).astype(float).astype(dict.fromkeys(ids, object))
             table = table.astype(dict.fromkeys(categorical, "category"))
-        for name in filter(
-            None, [known.id, known.weight, *about["predictors"], "duration", "event"]
-        ):
+        needed = [known.id, known.weight, *about["predictors"], "duration", "event"]
+        for name in filter(None, needed):
             if name not in table:
                 raise ValueError(
                     f"{path} has lost the cohort's column '{name}'. Run `misscvae cohort` again, "

@@ -70,8 +70,9 @@ def describe(study: Study, known: Meaning, table: pd.DataFrame, source: Source |
         titles[name] = f"{known.title(str(of), unit=False)}, {short}"
         helps[name] = f"{long} {_window(*chosen.window(name))}."
         if summary.summary == "days_since":
-            until = _window(chosen.landmark, chosen.landmark).removeprefix("on ")
-            helps[name] += f" Count them to {until}. It is blank if there is no such result."
+            if chosen.landmark:
+                helps[name] += f" Count them to {_span(chosen.landmark)} after the index date."
+            helps[name] += " It is blank if there is no such result."
     helps[known.event] = "".join(_defined(study, known, n) for n in study.outcome.diagnoses).strip()
     return replace(
         known,

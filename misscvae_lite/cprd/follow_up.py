@@ -90,7 +90,7 @@ def _index(study: Study) -> str:
 
 
 def find_endings(db: duckdb.DuckDBPyConnection, study: Study) -> None:
-    """Add to `indexed` the day on which each patient's follow-up `ended`, and its `event`."""
+    """Make `endings`: the day on which each patient's follow-up `ended`, and its `event`."""
     outcome = study.outcome
     assert outcome
     # Each way in which a record ends follow-up, with its code. On one day, the first way counts.
@@ -105,11 +105,11 @@ def find_endings(db: duckdb.DuckDBPyConnection, study: Study) -> None:
     days = ", ".join(f"way_{way}" for way in range(len(ways)))
     events = " ".join(f"WHEN way_{way} = ended THEN {code}" for way, (code, _) in enumerate(ways))
     db.execute(f"""
-    CREATE OR REPLACE TABLE indexed AS
+    CREATE TABLE endings AS
     WITH future AS (
         SELECT person, {", ".join(firsts)} FROM usable JOIN indexed USING (person)
         WHERE {among(ending)} AND date > index_date AND {NOT_SECONDARY} GROUP BY 1)
-    SELECT *, death <= least(data_end, "left" + {GRACE_DAYS}, 'infinity'::DATE) AS death_counts,
+    SELECT person, death <= least(data_end, "left" + {GRACE_DAYS}, 'infinity'::DATE) death_counts,
         if(death_counts, death, least("left", data_end)) AS observed_until,
         least({days}, censored, observed_until) AS ended,
         CASE {events} WHEN death_counts AND death = ended THEN {outcome.death_code} ELSE 0 END
@@ -131,7 +131,7 @@ def look_from(db: duckdb.DuckDBPyConnection, study: Study, days: int) -> None:
     SELECT * EXCLUDE (lists), coalesce(lists, []) AS history,
         coalesce(given_age + {years}::DOUBLE, date_sub('year', birth, index_date)) AS age,
         ended - index_date - {study.predictors.landmark} AS duration
-    FROM moved LEFT JOIN past USING (person)""")
+    FROM moved JOIN endings USING (person) LEFT JOIN past USING (person)""")
 
 
 def after_landmark(study: Study) -> Steps:

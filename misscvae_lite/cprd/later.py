@@ -81,7 +81,7 @@ def cohorts(
 
 def _given_once(study: Study, source: Source) -> list[str]:
     """Return the columns that can change in life, but of which the files give one value."""
-    names = [name for name in ("deprivation", "smoking") if name in source.columns]
+    names = [name for name in source.columns if name in ("deprivation", "smoking")]
     names = [name for name in names if name not in _from_records(study)]
     names += [*source.baseline.columns, *(name for file in study.joined for name in file.wanted)]
     return [name for name in names if name != study.weight]

@@ -243,6 +243,18 @@ def test_files_with_only_the_values_at_the_index_stop(files):
         files.build([200])
 
 
+@pytest.mark.parametrize(("ages", "anyone"), [([40, 80], True), ([1, 2], False)])
+def test_a_study_of_age_and_sex_needs_no_records(files, ages, anyone):
+    files.settings = {
+        "data": {"format": "dated", "path": "people.csv"},
+        "cohort": {"index": "supplied", "age": ages, "sex": "female"},
+        "outcome": {"first_of": ["death"]},
+    }
+    first, [later] = files.build([1096])
+    assert later.table.empty != anyone
+    assert later.table["age"].tolist() == (rows(first)["age"][rows(later).index] + 3).tolist()
+
+
 def test_a_table_and_impossible_days_stop(tmp_path):
     study = study_from({"data": {"format": "table", "path": "t.csv"}}, tmp_path / "study.yml")
     with pytest.raises(ValueError, match="one row per patient.*format: dated"):
