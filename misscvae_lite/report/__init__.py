@@ -7,7 +7,7 @@ What a template works with:
     can be released, and `panels` and `wording` help to draw and to word them.
 Ready-made tables:
     `accounts`, `characteristics`, `case_mix` and `advice`. `shapes` has the shape of each effect,
-    from the made-up records of `what_if`.
+    from the made-up records of `what_if`, and `shape_panels` lays out its figure.
 Disclosure control, for what is left once `data.small_groups` has pooled the cohort:
     `disclosure` makes the `cells`. `groups`, `cuts` and `pooling` divide people so that no cell of
     a two-way table is small, and `overlaps` finds figures that differ by a few people. `printable`

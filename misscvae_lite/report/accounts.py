@@ -231,7 +231,7 @@ def remarks_on_later(study: Workspace) -> str:
         text += "They are predicted by the model as it was saved."
     if study.carried_forward:
         names = "; ".join(known.title(name, unit=False) for name in study.carried_forward)
-        text += f" These are known only at the index, and keep that value: {names}."
+        text += f" Predictors that are known only at the index keep that value: {names}."
     for day in study.consultations:
         if short := [each.label for each in study.main.horizons if each not in day.horizons]:
             text += f" After {day.since.label}, too few are followed, or have the outcome, to "

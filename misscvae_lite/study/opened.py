@@ -161,8 +161,8 @@ class OpenedStudy:
             table = later.in_step(built, self.cohort, self.pooled, spelling)
             own = later.consultation(since, table, main.tested, main.horizons, self.analysis.fewest)
             self.consultations.append(own)
-            carried = [spelling.get(name, name) for name in built.carried]
-            self.carried_forward = [name for name in carried if name in self.cohort.predictors]
+            carried = [*self.carried_forward, *(spelling.get(x, x) for x in built.carried)]
+            self.carried_forward = [name for name in self.cohort.predictors if name in carried]
 
     def _existing_risks(self, name: str) -> tuple[Horizon, pd.Series]:
         typed = self.analysis.existing_risks[name].horizon

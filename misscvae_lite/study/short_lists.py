@@ -48,5 +48,5 @@ def lengths(analysis: Analysis, candidates: int) -> list[int]:
     assert analysis.at_most
     own, fewest = min(analysis.at_most, candidates), max(1, len(analysis.always_keep))
     shorter = [n for n in LADDER if fewest < n < own][1 - MOST_SHORTER :]
-    longer = [n for n in (round(1.5 * own), 2 * own) if n < candidates]
+    longer = [n for n in (round(1.5 * own), 2 * own) if n <= 0.8 * candidates]
     return sorted({fewest, *shorter, own, *longer, candidates})

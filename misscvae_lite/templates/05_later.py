@@ -80,7 +80,8 @@ def draw_later(table, figure):
                 nudge = 0.04 * max(days.values()) * (number - (len(looks) - 1) / 2)
                 place = own["Time since index"].map(days) + nudge
                 axis.plot(place, own[name], markersize=4, linewidth=1, **looks[method])
-                axis.vlines(place, own[f"{name} low"], own[f"{name} high"], looks[method]["color"])
+                ends = own[f"{name} low"], own[f"{name} high"]
+                axis.vlines(place, *ends, looks[method]["color"], linewidth=1)
             if name != "Uno's C":
                 axis.axhline(1, color="black", linewidth=1)
             axis.set_xticks([*days.values()], ["0", *list(days)[1:]], fontsize=8)
@@ -109,4 +110,4 @@ if own:
     followed = [row for at, row in own if at.horizon == last.horizon]
     text = words("For risks by {}, {} has ", last.horizon.label, last.label)
     text += wording.over_time(followed)
-    display(study.release(Finding("Later consultations", text)))
+    display(study.release(Finding("Later consultations", text, leads=True)))

@@ -116,7 +116,7 @@ if rows:
     if chosen_length < len(candidates):
         name, own = STATISTICS[0].name, rows[chosen_length]
         text += words(
-            " Against all of them, a list of that length changes {} by {}.",
+            " {} with a list of that length, less that with all of them, is {}.",
             name,
             own[f"{name}, less that of all"],
         )

@@ -80,5 +80,5 @@ def test_a_list_that_cannot_be_stops(patients, open_study, settings, message):
 
 def test_the_lengths_compared_surround_the_studys_own():
     assert lengths(Analysis(at_most=10), 35) == [1, 3, 5, 7, 10, 15, 20, 35]
-    assert lengths(Analysis(at_most=4, always_keep=["a", "b", "c"]), 7) == [3, 4, 6, 7]
+    assert lengths(Analysis(at_most=4, always_keep=["a", "b", "c"]), 7) == [3, 4, 7]
     assert lengths(Analysis(at_most=10), 3) == [1, 2, 3]
