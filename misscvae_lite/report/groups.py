@@ -117,9 +117,7 @@ def _amount_missing(missing: pd.DataFrame, rules: Rules) -> pd.Series:
     number = missing.sum(axis=1)
     people = weights_of(number, rules).groupby(number).sum()
     numbers = people.index
-    fewer = (
-        people.to_numpy().cumsum()[:-1] / people.sum()
-    )  # the share below each number but the first
+    fewer = people.to_numpy().cumsum()[:-1] / people.sum()  # the share below each but the first
     starts = sorted({0, *(numbers[1 + np.abs(fewer - third).argmin()] for third in (1 / 3, 2 / 3))})
     ends = [start - 1 for start in starts[1:]] + [len(missing.columns)]
     labels = [f"{a} to {b}" if a < b else f"{a}" for a, b in zip(starts, ends, strict=True)]

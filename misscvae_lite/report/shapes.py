@@ -116,7 +116,7 @@ class _Trial:
         self.time = min(study.main.horizon.time, *(model.max_time_ for model in models.values()))
         self.sample = self.X.loc[risks.index]
         self.weights = groups.weights_of(risks, self.rules)
-        points = {name: self._points(name) for name in self.X}
+        points = {name: self._points(name) for name in self.what_if.predictors}
         self.points = {name: own for name, own in points.items() if len(own) > 1}
 
     def _points(self, name: str) -> list[Point]:

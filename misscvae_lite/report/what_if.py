@@ -14,7 +14,7 @@ from misscvae_lite.report.disclosure import Rules
 STEPS = 12  # about so many between the ends of a grid
 SKEWED = 2.5  # a range that reaches so many times further above its median than below
 #: Round numbers within a power of ten, for a grid that is even in the logarithm.
-_ROUND = [
+_ROUND: list[list[float]] = [
     [1, 3],
     [1, 2, 5],
     [1, 1.5, 2, 3, 5, 7],

@@ -215,7 +215,7 @@ def test_whoever_one_value_makes_ineligible_is_left_out_at_every_value(tied):
 def test_values_lie_where_their_axis_says_and_a_blank_lies_apart():
     def rows(title, values):
         number = Rules().prediction
-        return [{"Predictor": title, "Value": number(x), "Level": ""} for x in values]
+        return [{"Predictor": title, "Value": number(x, 6), "Level": ""} for x in values]
 
     blank = {"Predictor": "CRP", "Value": BLANK, "Level": "Not recorded"}
     table = [*rows("CRP", [1, 2, 5, 10, 20, 50, 100]), blank, *rows("Year", range(1998, 2019, 2))]
@@ -295,5 +295,5 @@ def test_a_short_list_is_what_is_shown_and_every_candidate_is_counted(open_study
         shown = set(made.tables[name].frame()["Predictor"])
         assert len(shown) == 2 and "Height" in shown
     card = made.tables["model_card"].frame().set_index("Item")["Entry"]
-    assert "from 7 candidates by forward selection" in card["Predictors"]
+    assert "2 of the 7 candidate predictors" in card["Predictors"]
     assert "with 21 parameters" in made.findings["Sample size"].text
