@@ -40,6 +40,7 @@ parts:
       - file: notebooks/22_files_to_cohort
       - file: notebooks/23_your_own_extract
       - file: notebooks/24_a_whole_study
+      - file: notebooks/25_study_designs
   - caption: Extend the model
     numbered: 1
     chapters:
