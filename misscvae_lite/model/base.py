@@ -20,26 +20,23 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from misscvae_lite.data.blanks import Blanks
-from misscvae_lite.data.checks.before_fit import check_with_outcomes
 from misscvae_lite.data.checks.screening import Screened, screen
 from misscvae_lite.data.derivation import Derivation
-from misscvae_lite.data.extremes import last_time
 from misscvae_lite.data.kinds import as_table
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
-from misscvae_lite.data.pooled_table import pool_outcome, pool_table
+from misscvae_lite.data.pooled_table import pool_table
 from misscvae_lite.data.profile import Profile
-from misscvae_lite.data.small_groups import what_was_pooled
 from misscvae_lite.data.weights import Weights, read_weights
 
 from . import intake, saving
 from .averaging import Known, Patients, mean_of_draws
 from .constants import STRETCH_AT
-from .encoding import Columns, Unencoded
+from .encoding import Unencoded
 from .explaining import explain
+from .first_step import read_training
 from .hazards import Hazards
 from .history import Action, Change
-from .intake import People
 from .intervals import interval
 from .local_outcomes import updated
 from .recalibration import recalibrate
@@ -127,67 +124,7 @@ class SurvivalEstimator(BaseEstimator, ABC):
         """
         for learned in ("fitted_", "recalibration_", "changes_", "trusted_", "record_model_"):
             self.__dict__.pop(learned, None)  # a refit that fails must not leave half a model
-        table = as_table(X)
-        meaning = (meaning or Meaning()).matched(list(table.columns))
-        intake.require_named_weights(X, sample_weight, meaning)
-        if sample_weight is not None and not meaning.weight:
-            meaning = replace(meaning, weight=intake.UNNAMED)
-        duration, event = as_outcomes(y, X, meaning, has_weights=bool(meaning.weight))
-        weights = intake.given_weights(X, sample_weight, meaning)
-        self._check_weights(weights)
-        as_given = np.ones(len(table)) if weights is None and meaning.weight else weights
-        checked = check_with_outcomes(table, duration, event, meaning, as_given)
-        _, given = People(checked, duration, event, weights, intake.ids_of(X, meaning)).distinct()
-        intake.refuse_too_few(given)
-        self.n_copies_ = len(table) - len(given)
-
-        pooled = self._pool(given, replace(meaning, weight=None) if weights is None else meaning)
-        self._learn_encoding(pooled)
-        seed, people = _seed(self.random_state), pooled.read_by(self.columns_, self.max_time_)
-        folds = Folds.stratified(people.event, seed)
-        if validation is not None:
-            others = self._validation_rows(validation, meaning, is_weighted=weights is not None)
-            others = others.apart_from(replace(given, event=pooled.event), self.columns_)
-            people = people.followed_by(others.read_by(self.columns_, self.max_time_))
-            folds = Folds(len(given), [torch.arange(len(given), people.n_rows)])
-        if people.weight is not None and not self._takes_weights:  # so they came from copies
-            shares = np.ones(len(given)) if given.weights is None else given.weights
-            people, folds = intake.as_repeats(people, folds, shares * len(table) / len(given))
-        return people, folds, seed
-
-    def _check_weights(self, weights: Weights | None) -> None:
-        if weights is not None and not self._takes_weights:
-            raise ValueError(
-                f"{self!r} cannot take sampling weights. MissCVAE, PaperMissCVAE, JointMissCVAE, "
-                "Cox and SplineCox can."
-            )
-        intake.refuse_dominant(weights)
-
-    def _pool(self, given: People, meaning: Meaning) -> People:
-        """Count small groups with others, and remember what is then known of the table."""
-        threshold, name = meaning.threshold, meaning.event
-        table = pool_table(given.table, threshold, meaning)
-        event, meaning = pool_outcome(given.event, threshold, meaning)
-        causes = what_was_pooled(pd.DataFrame({name: given.event}), pd.DataFrame({name: event}))
-        self.pooled_ = pd.concat([what_was_pooled(given.table, table), causes], ignore_index=True)
-        self._counted_as = dict(zip(causes["value"], causes["counted_as"], strict=True))
-        self.meaning_ = replace(meaning.of(list(table.columns)), small_cell_threshold=threshold)
-        self.max_time_, self.n_causes_ = last_time(given.duration, threshold), int(event.max())
-        return replace(given, table=table, event=event)
-
-    def _learn_encoding(self, people: People) -> None:
-        table, weights, threshold = people.table, people.weights, self.meaning_.threshold
-        self.profile_ = profile = Profile.of(table, threshold, weights)
-        self.columns_ = Columns.learn(table, profile, self.unskew, weights)
-        self.blanks_ = Blanks.learn(table, profile, threshold, weights) if self._averages else None
-
-    def _validation_rows(self, validation: Any, meaning: Meaning, is_weighted: bool) -> People:
-        X, y, sample_weight = intake.split_validation(validation, meaning, is_weighted)
-        weights = intake.given_weights(X, sample_weight, meaning)
-        self._check_weights(weights)
-        table = pd.DataFrame(self._screen(X, checks=False).columns, copy=False)
-        outcomes = self._within_follow_up(y, X, intake.are_given(X, sample_weight, meaning))
-        return People(table, *outcomes, weights, intake.ids_of(X, meaning))
+        return read_training(self, X, y, validation, meaning, sample_weight)
 
     @contextmanager
     def _fitting(self, learning: Source) -> Iterator[None]:
@@ -585,11 +522,3 @@ class SurvivalEstimator(BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
         return tags
-
-
-def _seed(random_state: int | np.random.RandomState | None) -> int:
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31 - 1))
-    if isinstance(random_state, int | np.integer) and random_state < 0:
-        raise ValueError("The seed (random_state) must not be negative.")
-    return int(np.random.default_rng(random_state).integers(2**31))

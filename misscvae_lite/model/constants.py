@@ -10,6 +10,7 @@ value by itself. Changing one changes results: see `book/experiments/revisions.p
 # Step 1, encoding. Safeguards, which were set by hand.
 MAX_DEVIATIONS = 6.0  # a value further from its centre counts as this far: it may be a slip
 MIN_FLAG_SPREAD = 0.1  # dividing a very rare flag by its own SD would let it swamp the rest
+FLAG_REACH = 1 / MIN_FLAG_SPREAD  # so this is the most by which a yes differs from a no
 MIN_DISTINCT = 10  # a number with fewer values is a score or a count, and is not transformed
 MIN_SKEW_GAIN = 4.0  # rows times the gain in squared correlation; a normal sample gains less
 

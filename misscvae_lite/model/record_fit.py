@@ -22,7 +22,7 @@ from .factor_em import sample
 from .intervals import log_log
 from .record_model import Entries, RecordModel, normal_quantiles
 from .records import Records, Source, chunks, weights_of
-from .weighting import count, weighted
+from .weighting import as_kept, count, weighted
 from .weighting import mean as mean_of
 
 Array = NDArray[np.float64]
@@ -48,8 +48,7 @@ def fit_record_model(
     importance = _importance(entries, values[: len(risks)], log_log(risks).numpy())
     order = np.argsort(-importance.round(10), kind="stable")  # the tests of a panel tie
     ranks = [_hypercube(importance[order], n) for n in constants.N_RECORD_DRAWS]
-    # To four places, a weighted share would give a sum of weights.
-    tables = mean.round(4 if weights is None else 2), loadings, noise, order, *ranks, np.ones(())
+    tables = mean.round(4), loadings, noise, order, *ranks, np.ones(())
     model = RecordModel(entries, *map(torch.tensor, tables))
     return _stretched(model, rows.take(slice(1)), risks_of, float(mean_of(risks, scored.weight)))
 
@@ -64,7 +63,10 @@ def _means(entries: Entries, records: Source) -> Array:
         totals += x.sum(0, dtype=float)
         counts += observed.sum(0, dtype=float)
         tested += m[:, : len(tested)].sum(0, dtype=float)
-    return np.r_[tested / count(records.n_rows, records.weight), totals / counts.clip(min=1e-9)]
+    shares = torch.tensor(tested / count(records.n_rows, records.weight))
+    means = torch.tensor(totals / counts.clip(min=1e-9))
+    kept = as_kept(shares, records.weight), as_kept(means, records.weight, constants.FLAG_REACH)
+    return torch.cat(kept).numpy()
 
 
 def _selection(entries: Entries, mean: Array, loadings: Array) -> Array:
@@ -102,7 +104,7 @@ def _moments(
     column = np.array(entries.columns)
     is_a_pair = column[:, None] != column
     is_a_table = is_a_pair & np.outer(is_yes_or_no, is_yes_or_no)
-    by_people, each = (products, totals, people), has
+    by_people, each = (products, totals, people), np.asarray(has, dtype=float)
     if weights is None:
         in_bands = banded(*by_people, threshold)
     else:

@@ -53,7 +53,7 @@ def fit_regressions(rows: HeadRows, learning: slice, groups: Tensor, n_causes: i
     regressions use all of the rows that are for `learning`.
     """
     z, _, t, event, weight = rows.take(learning)
-    centre = as_kept(mean(z, weight), weight)
+    centre = as_kept(mean(z, weight), weight, constants.FLAG_REACH)
     rows.z.sub_(centre)  # and so `z`, which is a view of it
     knots = event_knots(t, event, weight)
     by_cause = [Regression(len(groups)) for _ in range(n_causes)]

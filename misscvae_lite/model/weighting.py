@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from misscvae_lite.data.kinds import FEWEST
 from misscvae_lite.data.weights import Weights
 
 
@@ -55,6 +56,12 @@ def count(n_rows: int, weight: Tensor | None) -> float:
     return n_rows if weight is None else float(weight.sum())
 
 
-def as_kept(means: Tensor, weight: Tensor | None) -> Tensor:
-    """Means that a model saves. Weighted ones are rounded, or they would give sums of weights."""
-    return means if weight is None else means.round(decimals=2)
+def as_kept(means: Tensor, weight: Tensor | None, reach: float = 1.0) -> Tensor:
+    """Means that a model saves. Weighted ones are rounded, or they would give sums of weights.
+
+    The step is as far as a few people could move a mean, if each differs from the rest by `reach`.
+    """
+    if weight is None:
+        return means
+    step = FEWEST * reach / len(weight)
+    return (means / step).round() * step

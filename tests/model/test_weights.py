@@ -91,7 +91,9 @@ def test_the_profile_and_the_encoding_describe_the_population(weighted, everyone
     assert summaries["ill"].shares["1"] == pytest.approx(0.2, abs=0.025)
     assert weighted.profile_.people == round(len(sample[0]), -1)
     assert weighted.columns_.encode(X).x[:, :2].mean(0).abs().max() < 0.08
-    assert weighted.factors_.usual_mask == pytest.approx(X["marker"].notna().mean(), abs=0.03)
+    assert float(weighted.factors_.usual_mask) == pytest.approx(
+        X["marker"].notna().mean(), abs=0.03
+    )
     assert weighted.testing_habits(X).empty and weighted.testing_habits(*sample[::2]).empty
     assert list(weighted.testing_habits(sample[0][sample[2] == 1]).index) == ["marker"]
 
@@ -236,13 +238,13 @@ def test_a_named_column_gives_the_weights_and_is_no_predictor(small, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (lambda X, y, w: dict(y=y, sample_weight=w[::-1]), r"sample_weight.loc\[X.index\]"),
-        (lambda X, y, w: dict(y=y, sample_weight=w - 1), "above 0"),
-        (lambda X, y, w: dict(y=y, sample_weight=np.r_[1e4, w[1:]]), "trim the largest"),
-        (lambda X, y, w: dict(y=y.assign(wt=w)), "'wt'.*sample_weight="),
-        (lambda X, y, w: dict(y=y.assign(entry=1), sample_weight=w), "time since entry"),
-        (lambda X, y, w: dict(y=y, sample_weight=w, validation=(X, y)), r"\(X, y, weights\)"),
-        (lambda X, y, w: dict(y=y, validation=(X, y)), "copies of training rows"),
+        (lambda X, y, w: {"y": y, "sample_weight": w[::-1]}, r"sample_weight.loc\[X.index\]"),
+        (lambda X, y, w: {"y": y, "sample_weight": w - 1}, "above 0"),
+        (lambda X, y, w: {"y": y, "sample_weight": np.r_[1e4, w[1:]]}, "trim the largest"),
+        (lambda X, y, w: {"y": y.assign(wt=w)}, "'wt'.*sample_weight="),
+        (lambda X, y, w: {"y": y.assign(entry=1), "sample_weight": w}, "time since entry"),
+        (lambda X, y, w: {"y": y, "sample_weight": w, "validation": (X, y)}, r"\(X, y, weights\)"),
+        (lambda X, y, w: {"y": y, "validation": (X, y)}, "copies of training rows"),
     ],
 )
 def test_what_would_give_wrong_risks_stops_with_its_remedy(small, arguments, message):
