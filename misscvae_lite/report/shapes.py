@@ -79,10 +79,15 @@ class Effect:
         return Estimate(means.value[place], *means.limits()[:, place])
 
     def _rises(self, label: str) -> NDArray[np.bool_]:
-        """Whether risk is clearly higher at the column's point than at the row's."""
-        means = self.means[label]
-        risk = means.value.clip(min=1e-12)
-        change, errors = np.log(risk / risk[:, None]), means.errors / risk[:, None]
+        """Whether risk is clearly higher at the column's point than at the row's.
+
+        A model with no intervals is taken to be as uncertain as another that has them.
+        """
+        own = self.means[label]
+        means = next((each for each in (own, *self.means.values()) if each.has_errors), own)
+        risk = own.value.clip(min=1e-12)
+        change = np.log(risk / risk[:, None])
+        errors = means.errors / means.value.clip(min=1e-12)[:, None]
         error = (errors - errors[:, None]).std(axis=2) if means.has_errors else 0
         return np.asarray(change > np.maximum(math.log(CLEAR_RATIO), CLEAR_ERRORS * error))
 

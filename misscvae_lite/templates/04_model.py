@@ -48,31 +48,24 @@ listed = "; ".join(names[name] for name in X)
 predictors = f"These, with no selection: {listed}."
 if study.analysis.at_most:
     predictors = f"These: {listed}. {accounts.remarks_on_short_list(study)}"
-card = (
-    model.meaning_.account(model.n_causes_)
-    | {  # the outcome, and who is in and out
-        "Output": f"The probability of the outcome by a given time, in {study.time_unit} from the "
-        "start of follow-up. No threshold for action is built in.",
-        "Fitted to": words(
-            "The whole cohort: {} people, of whom {} had the outcome. ", people, events
-        )
-        + weighting
-        + " It has no test set of its own.",
-        "Predictors": predictors
-        + " A predictor that is the same in all but a few people has no effect, and nor has a level "
-        "that only a few have.",
-        "Leakage check": "No predictor, or its missingness, was found to give the outcome away"
-        + (f", leaving aside those that the authors vouch for: {vouched}." if vouched else "."),
-        "Settings": ", ".join(f"{name} = {value}" for name, value in settings.items()),
-        "To predict": "Run misscvae predict on the saved model or, if it was exported, use its "
-        "calculator or R scorer. Give the same columns and units. A blank means that the record has no "
-        "such result. Where you have not looked, say so with --unknown-if-blank.",
-        "Limits": f"It is validated up to {horizon.label}, within this cohort alone. It learns from "
-        "which tests were done, so check its calibration wherever testing differs, and over time. It "
-        "does not estimate a treatment's effect.",
-        "Software": ", ".join(f"{name} {version(name)}" for name in ("misscvae-lite", "torch")),
-    }
-)
+card = model.meaning_.account(model.n_causes_) | {  # the outcome, and who is in and out
+    "Output": f"The probability of the outcome by a given time, in {study.time_unit} from the "
+    "start of follow-up. No threshold for action is built in.",
+    "Fitted to": words("The whole cohort: {} people, of whom {} had the outcome. ", people, events)
+    + f"{weighting} It has no test set of its own.",
+    "Predictors": f"{predictors} A predictor that is the same in all but a few people has no "
+    "effect, and nor has a level that only a few have.",
+    "Leakage check": "No predictor, or its missingness, was found to give the outcome away"
+    + (f", leaving aside those that the authors vouch for: {vouched}." if vouched else "."),
+    "Settings": ", ".join(f"{name} = {value}" for name, value in settings.items()),
+    "To predict": "Run misscvae predict on the saved model or, if it was exported, use its "
+    "calculator or R scorer. Give the same columns and units. A blank means that the record has no "
+    "such result. Where you have not looked, say so with --unknown-if-blank.",
+    "Limits": f"It is validated up to {horizon.label}, within this cohort alone. It learns from "
+    "which tests were done, so check its calibration wherever testing differs, and over time. It "
+    "does not estimate a treatment's effect.",
+    "Software": ", ".join(f"{name} {version(name)}" for name in ("misscvae-lite", "torch")),
+}
 rows = [{"Item": item, "Entry": entry} for item, entry in card.items()]
 study.release(Table("model_card", "Model card", "MissCVAE, fitted to everyone.", rows))
 
