@@ -62,6 +62,7 @@ class Design(OpenedStudy):
         developing: Whether models are fitted. If not, `validated` is the saved model, if any.
         remedy_setting: In a validation, the folds on which the remedies are judged.
         copies: How many rows of a table were copies of others, and were merged into weights.
+        consultations: The people and their rows at each date of `analysis.later`.
         carried_forward: The predictors that keep their values from the index at later dates.
         unknown: The predictors of a saved model whose blanks are taken as unknown.
         same_people: Whether that model seems to have seen the outcomes of this very cohort.

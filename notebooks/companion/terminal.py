@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import tempfile
+import textwrap
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from pathlib import Path
 
@@ -25,7 +26,8 @@ class Terminal:
             status = cli.main(shlex.split(arguments))
         lines = [line for line in said.getvalue().split("\n") if "\r" not in line]  # no progress
         text = "\n".join(lines).replace(f"{self.folder}{os.sep}", "").strip()
-        print(f"$ misscvae {arguments}\n{text}")
+        shown = textwrap.fill(text, 88) if fails and "\n" not in text else text  # to see its remedy
+        print(f"$ misscvae {arguments}\n{shown}")
         if bool(status) != fails:
             raise AssertionError(f"The command ended with status {status}: {text}")
         return text
