@@ -74,6 +74,12 @@ def complete(
         table, notes = _with(table, values[list(worked)]), notes + dropped
     last = list(study.predictors.derived)
     predictors = _without_left_out(study, [name for name in predictors if name not in last] + last)
+    for name in _ages_that_never_vary(study, table, predictors):
+        predictors.remove(name)
+        notes.append(
+            f"'{name}' is not a predictor, since nearly every result is of the same age at the "
+            "index, and no model could learn what an older one means."
+        )
 
     tests, units, ranges = _tests(study, cohort.tests)
     codes = {name: file.missing for file in study.joined if file.missing for name in file.wanted}
@@ -106,7 +112,7 @@ def complete_again(
 ) -> pd.DataFrame:
     """Return some rows of a cohort, `before`, with their `rebuilt` columns and fresh formulas."""
     table, worked = _with(before, rebuilt), first.known.formulas
-    names = [*first.predictors, *study.predictors.leave_out]
+    names = [*first.predictors, *study.predictors.leave_out, *study.predictors.summaries]
     _clean(table, [name for name in rebuilt.columns if spelling(name, names)], first.known)
     for name in rebuilt.columns:  # a few rows, or none, may not show a column's type
         if not (before[name].dtype.kind == "i" and table[name].hasnans):
@@ -117,6 +123,14 @@ def complete_again(
     both = _typed(pd.concat([only(first.table, inputs), only(table, inputs)]), sexes)
     values, _ = with_formulas(study, both.iloc[len(first.table) :], worked)
     return _with(table, values[list(worked)])
+
+
+def _ages_that_never_vary(study: Study, table: pd.DataFrame, predictors: list[str]) -> list[str]:
+    """Return each `days_since` that is the same for nearly all, as where tests are on enrolment."""
+    summaries = study.predictors.summaries
+    ages = [n for n in predictors if n in summaries and summaries[n].summary == "days_since"]
+    counts = {name: table[name].value_counts() for name in ages}
+    return [name for name, own in counts.items() if own.sum() >= FEWEST > own.iloc[1:].sum()]
 
 
 def _weights(study: Study, column: pd.Series) -> pd.Series:

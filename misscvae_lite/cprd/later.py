@@ -20,8 +20,7 @@ from misscvae_lite.cprd.study import Study
 from misscvae_lite.cprd.usable_records import among
 from misscvae_lite.data.names import listed
 
-# If so many members have a record in the days before a date, and none in as many days after it,
-# the files stop there.
+# If so many members have a record by the start of follow-up, and none after, the files stop there.
 TOO_MANY_FOR_CHANCE = 20
 
 
@@ -50,19 +49,22 @@ def cohorts(
     db.execute("DELETE FROM indexed WHERE person NOT IN (SELECT person FROM members)")
     people = pd.Index(db.sql("SELECT person FROM members ORDER BY person").df()["person"])
     at_index = first.table.set_axis(people)
-    given, nearest = _given_once(study, source), _records_around_the_start(db, study)
+    given, ended = _given_once(study, source), _ended_at_the_index(db, study)
+    summaries = study.predictors.summaries
+    ageing = [n for n in ended if n in summaries and summaries[n].summary == "days_since"]
+    unchanged = [name for name in [*given, *ended] if name not in ageing]
     if given and not _from_records(study):
         raise _only_at_the_index(study)
     steps = follow_up.since_index(study) | selection.clinical_steps(db, study)
     steps |= follow_up.after_landmark(study) if study.predictors.landmark else {}
     found = []
     for day in map(int, days):
-        carried = [*given, *_ended_at_the_index(study, nearest, day)]
         built = rows.build(db, study, source, steps, day)
         before = at_index.loc[built.table.index]
-        rebuilt = built.table.drop(columns=[*carried, study.weight], errors="ignore")
+        rebuilt = built.table.drop(columns=[*unchanged, study.weight], errors="ignore")
+        rebuilt = rebuilt.assign(**{name: before[name] + day for name in ageing})
         table = derived.complete_again(first, study, before, rebuilt, derived.sexes(db))
-        carried = [name for name in table.columns if name in carried]
+        carried = [name for name in table.columns if name in unchanged]
         notes = built.notes + derived.losses(study, table, built.audit.unknown_units)
         notes += [f"Carried forward from the index: {listed(carried)}."] * bool(carried)
         cohort = replace(
@@ -97,34 +99,24 @@ def _from_records(study: Study) -> dict[str, list[str]]:
     return lists | ({"smoking": [chosen.smoking.of]} if chosen.smoking else {})
 
 
-def _records_around_the_start(db: duckdb.DuckDBPyConnection, study: Study) -> pd.DataFrame:
-    """For each member and codelist, the days to the nearest record `before` and `after` the start.
+def _ended_at_the_index(db: duckdb.DuckDBPyConnection, study: Study) -> list[str]:
+    """Return the predictors of which the files hold many records, but none after the start.
 
-    The start is that of follow-up, and a record on that very day is before it.
+    Built again, they would become missing, or 0, only because the files hold no more.
     """
-    names = study.names()
-    wanted = [names.index(name) for lists in _from_records(study).values() for name in lists]
-    nearest = db.sql(f"""
-        SELECT list, min(-day) FILTER (day <= 0)::DOUBLE AS before,
-            min(day) FILTER (day > 0)::DOUBLE AS after
+    names, of = study.names(), _from_records(study)
+    wanted = [names.index(name) for lists in of.values() for name in lists]
+    people = db.sql(f"""
+        SELECT list, count(DISTINCT person) FILTER (day <= 0) AS before,
+            count(DISTINCT person) FILTER (day > 0) AS after
         FROM (SELECT list, person, date - index_date - {study.predictors.landmark} AS day
               FROM records JOIN codes USING (key) JOIN members USING (person)
               WHERE {among(wanted)})
-        GROUP BY list, person""").df()
-    return nearest.assign(list=pd.Categorical.from_codes(nearest["list"], pd.Index(names)))
-
-
-def _ended_at_the_index(study: Study, nearest: pd.DataFrame, days: int) -> list[str]:
-    """Return the predictors whose records were common in so many days before the start, and stop.
-
-    Built again, they would be missing, or 0, only because the files hold no more. This too looks
-    no further than the later date.
-    """
-    sides = pd.DataFrame({"before": nearest["before"] < days, "after": nearest["after"] <= days})
-    people = sides.groupby(nearest["list"], observed=False).sum()
+        GROUP BY list""").df()
+    people = people.set_index("list").reindex(range(len(names)), fill_value=0).set_axis(names)
     ended = [
         name
-        for name, lists in _from_records(study).items()
+        for name, lists in of.items()
         if people["before"][lists].max() >= TOO_MANY_FOR_CHANCE and not people["after"][lists].any()
     ]
     if ended and not people["after"].any():

@@ -223,7 +223,9 @@ def remarks_on_later(study: Workspace) -> str:
     text = (
         "At each later date, the people who were still followed, free of the outcome and eligible "
         "had their rows built again, by the same rules, from their records up to that day. Risks "
-        "and outcomes run from that day. "
+        "and outcomes run from that day. Each date has its own model of censoring, which uses the "
+        "predictors and the time of entry if they tell of it. People with next to no chance of "
+        "being followed to a horizon are left out at that horizon. "
     )
     if study.developing:
         text += "A person is predicted by the fold that never saw them, fitted at the index alone."

@@ -85,9 +85,14 @@ class Overlaps:
         return False
 
     def _is_counted(self, at: AtHorizon, time: float) -> bool:
-        """Whether the report gives these people's events by about this time since the index."""
+        """Whether the report may give these people's events by about this time since the index.
+
+        At the index it gives their total too, and their risk at each tenth of a horizon.
+        """
         assert at.since
-        shown = [horizon.time for horizon in self.horizons] + [np.inf] * (not at.since.time)
+        shown = [horizon.time for horizon in self.horizons]
+        if not at.since.time:
+            shown += [np.inf, *np.linspace(0, at.horizon.time, 11)]
         return any(events_between(at, time - at.since.time, each) == 0 for each in shown)
 
     def _near_a_whole_group(self, at: AtHorizon) -> bool:

@@ -300,9 +300,16 @@ def in_words(effects: Sequence[Effect]) -> str:
         for other in others:
             if (opposed := effect._rises(first) & effect._rises(other).T).any():
                 disputes.append(_dispute(effect, first, other, opposed))
-    said = [_SENTENCES[kind].format(listed(phrases)) for kind, phrases in found.items() if phrases]
+    said = [
+        _SENTENCES[kind].format(_in_a_list(phrases)) for kind, phrases in found.items() if phrases
+    ]
     opening = f"Among the leading predictors, the risk from {first} "
     return " ".join([opening + (" It ".join(said) or "has no clear trend."), *disputes])
+
+
+def _in_a_list(phrases: list[str]) -> str:
+    """A title such as "bilirubin, highest result" would otherwise read as two."""
+    return "; ".join(phrases) if any("," in phrase for phrase in phrases) else listed(phrases)
 
 
 _SENTENCES = {

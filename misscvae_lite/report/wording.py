@@ -77,29 +77,35 @@ def cost_of_losses(share: float, before: Cell, not_recorded: Cell, unknown: Cell
 
 
 def over_time(days: list[Row]) -> str:
-    """Give C at the index and on the last day, and say where O/E is furthest from 1 after it.
+    """Give C and O/E at the index and on the last day, and any later day that is clearly off.
 
-    The rows have `Time since index`, `Uno's C` and `O/E`, and the first is the index.
+    The rows have `Time since index`, `Uno's C`, `O/E` and `Slope`, and the first is the index.
     """
     first, *later = days
+    last, when = later[-1], later[-1]["Time since index"]
+
+    def clearly_off(name: str) -> tuple[str, Cell] | None:
+        cells = [(str(row["Time since index"]), row[name]) for row in later]
+        return worst([(day, x) for day, x in cells if isinstance(x, Cell) and is_off(x)])
+
     text = words(
-        "a C of {} at the index, and {} after {}.",
-        first["Uno's C"],
-        later[-1]["Uno's C"],
-        later[-1]["Time since index"],
+        "a C of {} at the index, and {} after {}. ", first["Uno's C"], last["Uno's C"], when
     )
-    ratios = [(str(row["Time since index"]), row["O/E"]) for row in later]
-    if found := worst([(when, cell) for when, cell in ratios if isinstance(cell, Cell)]):
-        when, cell = found
-        text += words(
-            " Observed over expected risk is {} at the index. At a later date it is worst after "
-            "{}, at {}{}.",
-            bare(first["O/E"]),
-            when,
-            cell,
-            _verdict(cell) or ", which chance could explain",
-        )
+    text += words("Observed over expected risk goes from {} to {}.", first["O/E"], last["O/E"])
+    if found := clearly_off("O/E"):
+        day, cell = found
+        value = "" if day == when else words(", at {}", cell)
+        text += words(" The risks are {} after {}{}.", _too(cell), day, value)
+    if found := clearly_off("Slope"):
+        text += words(" Risks are {} after {}, with a slope of {}.", _spread(found[1]), *found)
+    if not all(isinstance(row["O/E"], Cell) and row["O/E"].is_shown for row in later):
+        text += " Where the release has a dash, the figure would tell of a few people."
     return text
+
+
+def _spread(slope: Cell) -> str:
+    side = "too alike" if slope.value > 1 else "too extreme" if slope.value > 0 else "out of order"
+    return "slightly " * _is_slight(slope) + side
 
 
 def _verdict(ratio: Cell) -> str:
@@ -158,11 +164,7 @@ def worst_calibration(checks: list[tuple[str, Any]]) -> str:
             text += ", which chance could explain."
     if (found := worst(slopes)) and is_off(found[1]):
         where, cell = found
-        side = (
-            "too alike" if cell.value > 1 else "too extreme" if cell.value > 0 else "out of order"
-        )
-        side = "slightly " * _is_slight(cell) + side
-        text += words(" Risks are {} {}, with a slope of {}.", side, where, cell)
+        text += words(" Risks are {} {}, with a slope of {}.", _spread(cell), where, cell)
         off = sum(is_off(slope) for _, slope in slopes)
         text += f" It differs from 1 in {off} of {len(slopes)} checks."
     return text

@@ -108,6 +108,10 @@ class External:
         model = model.trusting(*model.feature_names_in_)
         return predict_curves(model, self._X.take(rows), times * self.per_unit, self._n_causes)
 
+    def is_for(self, table: pd.DataFrame) -> Rows:
+        """Which rows of a later day the model still gives a risk, by their age and histories."""
+        return np.asarray(self.model.meaning_.exclusions(table, self._trusting.trusted_) == "")
+
     def predict_later(self, table: pd.DataFrame, times: Times) -> Values:
         """Predict rows of a later day, which have yet to meet the model's rules and formulas."""
         return predict_curves(self._trusting, table, times * self.per_unit, 1)

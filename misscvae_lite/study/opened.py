@@ -159,10 +159,17 @@ class OpenedStudy:
         spelling, main = self._external.spelling if self._external else {}, self.main
         for since, built in rebuilt.items():
             table = later.in_step(built, self.cohort, self.pooled, spelling)
+            table = table[self._external.is_for(table)] if self._external else table
             own = later.consultation(since, table, main.tested, main.horizons, self.analysis.fewest)
             self.consultations.append(own)
-            carried = [*self.carried_forward, *(spelling.get(x, x) for x in built.carried)]
+            carried = [spelling.get(name, name) for name in built.carried]
             self.carried_forward = [name for name in self.cohort.predictors if name in carried]
+        if self.carried_forward:
+            titles = [self.cohort.known.title(name, unit=False) for name in self.carried_forward]
+            self.notes.append(
+                "The files say nothing of these predictors after the index, so at later dates they "
+                f"keep the value that they had then: {'; '.join(titles)}."
+            )
 
     def _existing_risks(self, name: str) -> tuple[Horizon, pd.Series]:
         typed = self.analysis.existing_risks[name].horizon

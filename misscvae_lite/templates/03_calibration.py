@@ -574,11 +574,11 @@ def draw_decisions(table, figure):
                 band = curve["Threshold"], curve["Net benefit low"], curve["Net benefit high"]
                 axis.fill_between(*band, color=looks[line]["color"], alpha=0.15, linewidth=0)
         axis.axhline(0, color="black", linewidth=1, linestyle="--", label="Treat none")
-        top = max([0.1, *here["Net benefit"]])
+        top = max([0.1, *here["Net benefit"], *here["Net benefit high"].dropna()])
         axis.set(
             xlabel="Threshold of risk (per 100)",
             ylabel="Net benefit (per 100)",
-            ylim=(-0.15 * top, 1.1 * top),
+            ylim=(-0.15 * top, 1.03 * top),
         )
     panels.legend(figure)
 

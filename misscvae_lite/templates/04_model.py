@@ -112,8 +112,10 @@ caption = (
 unshown = [names[name] for name in X if name not in {change.predictor for change in changes}]
 if study.analysis.at_most:
     caption += " The intervals also ignore that these predictors were chosen from the same people."
-if unshown:
-    caption += f" These have too few events, or labels that may not be shown: {', '.join(unshown)}."
+if model.meaning_.formulas:
+    caption += " A derived predictor is held fixed here, even when an input of its formula changes."
+left_out = f" These have too few events, or labels that may not be shown: {'; '.join(unshown)}."
+caption += left_out if unshown else ""
 study.release(Table("hazard_ratios", "Hazard ratios", caption, rows))
 
 # %% [markdown]
@@ -199,6 +201,7 @@ caption = (
     "95% of its values, on a logarithmic axis if it is skewed. These are not effects of treatment, "
     "and a predictor that is closely tied to another can have a surprising shape. "
 ) + shapes.remarks(effects)
+caption += left_out if unshown else ""
 standardised = Table("shapes", "The shape of each effect", caption, rows)
 
 

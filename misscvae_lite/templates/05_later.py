@@ -14,6 +14,7 @@ study_file = "../study.yml"
 from IPython.display import display
 
 from misscvae_lite import metrics
+from misscvae_lite.data import DAYS
 from misscvae_lite.report import accounts, style, wording
 from misscvae_lite.report.cells import words
 from misscvae_lite.report.figure import Figure
@@ -58,13 +59,14 @@ rows = [
 caption = (
     "Observed and expected risks are per 100, and O/E is their ratio, which is above 1 where "
     "predictions are too low. A slope under 1 means that they are too extreme. C also moves with "
-    "the case mix, and the rows share most of their people. "
+    "the case mix, and the rows share most of their people. Dashes withhold figures that only a "
+    "few people set apart from others in this report. "
 ) + accounts.remarks_on_later(study)
 later = Table("later", "Performance at later consultations", caption, rows)
 study.release(later)
 
 # %%
-days = {at.since.label: at.since.time for at in sorted(held_out, key=lambda at: at.since)}
+years = {at.since.label: at.since.time / DAYS["years"] for at in held_out}
 DRAWN = ["Uno's C", "O/E", "Slope"]
 
 
@@ -77,17 +79,16 @@ def draw_later(table, figure):
         here = numbers[numbers["Horizon"] == horizon]
         for name, axis in zip(DRAWN, axes, strict=True):
             for number, (method, own) in enumerate(here.groupby("Method", sort=False)):
-                nudge = 0.04 * max(days.values()) * (number - (len(looks) - 1) / 2)
-                place = own["Time since index"].map(days) + nudge
+                nudge = 0.04 * max(years.values()) * (number - (len(looks) - 1) / 2)
+                place = own["Time since index"].map(years) + nudge
                 axis.plot(place, own[name], markersize=4, linewidth=1, **looks[method])
                 ends = own[f"{name} low"], own[f"{name} high"]
                 axis.vlines(place, *ends, looks[method]["color"], linewidth=1)
             if name != "Uno's C":
                 axis.axhline(1, color="black", linewidth=1)
-            axis.set_xticks([*days.values()], ["0", *list(days)[1:]], fontsize=8)
             axis.set(title=f"Risks by {horizon}", ylabel=name)
     for axis in grid[-1]:
-        axis.set_xlabel("Time since the index")
+        axis.set_xlabel("Years since the index")
     figure.legend(handles=grid[0, 0].lines, loc="outside lower center", ncols=3)
 
 

@@ -120,8 +120,10 @@ if rows:
             name,
             own[f"{name}, less that of all"],
         )
+    free = [name for name in lists.final if name not in study.analysis.always_keep]
+    if free and chosen_length < len(candidates):
         repeats = len(lists.folds + lists.refits)
-        steady = sum(lists_with[name] == repeats for name in lists.final)
-        text += f" The choice was repeated in {repeats} parts of the cohort, and {steady} of the "
-        text += f"{len(lists.final)} were on the list every time."
+        steady = sum(lists_with[name] == repeats for name in free)
+        text += f" The choice was repeated in {repeats} parts of the cohort. Of the {len(free)} "
+        text += f"that the rule chose, it chose {steady} every time."
     display(study.release(Finding("The short list", text, leads=True)))

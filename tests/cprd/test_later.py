@@ -226,12 +226,54 @@ def test_a_given_age_grows(files, given, expected):
 
 
 def test_a_test_that_is_known_only_at_the_index_is_carried_forward(files):
-    """That its records begin again after the day makes no difference."""
-    files.records = files.records.query("what != 'weight' or day <= 0 or day > 1130")
+    files.records = files.records.query("what != 'weight' or day <= 0")
     first, [later] = files.build([1100])
     assert later.carried == ["school", "weight", "score", "grade"]
     assert rows(later)["weight"].equals(rows(first)["weight"][rows(later).index])
     np.testing.assert_allclose(later.X["bmi"], later.X.eval("weight / (height / 100) ** 2"))
+
+
+def yearly_results(folder, days):
+    """A study of 30 people, whose results are on these days."""
+    people = pd.DataFrame({"id": range(30), "age": 50, "sex": "female", "end": 2000, "died": 0})
+    people.to_csv(folder / "people.csv", index=False)
+    records = [(i, name, day, 5) for i in range(30) for name in days for day in days[name](i)]
+    pd.DataFrame(records, columns=["id", "what", "day", "value"]).to_csv(
+        folder / "r.csv", index=False
+    )
+    settings = {
+        "data": {
+            "format": "dated",
+            "path": "people.csv",
+            "dates": "days",
+            "columns": {"end": "end", "died": "died"},
+            "records": [{"file": "r.csv", "name_column": "what", "date": "day"}],
+        },
+        "cohort": {"index": "supplied"},
+        "outcome": {"first_of": ["death"]},
+        "predictors": {
+            "measurement_window_days": [-730, 0],
+            "measurements": {name: {"unit": "score", "range": [0, 9]} for name in days},
+            "derived": {f"{name}_age": {"of": name, "summary": "days_since"} for name in days},
+        },
+    }
+    return study_from(settings, folder / "study.yml")
+
+
+def test_a_result_ages_whether_it_is_yet_to_be_repeated_or_never_is(tmp_path):
+    days = {"yearly": lambda i: [-i, 365], "once": lambda i: [-i]}
+    first, [later] = build_with_later(yearly_results(tmp_path, days), [183], False)
+    assert later.carried == ["once"]
+    for name in "yearly_age", "once_age":
+        assert later.X[name].tolist() == (first.X[name] + 183).tolist()
+
+
+def test_an_age_that_is_the_same_for_everyone_is_no_predictor(tmp_path):
+    days = {"on_entry": lambda i: [0, 365], "varied": lambda i: [-i]}
+    first, [later] = build_with_later(yearly_results(tmp_path, days), [183], False)
+    assert "varied_age" in first.predictors and "on_entry_age" not in first.predictors
+    assert any("'on_entry_age' is not a predictor" in note for note in first.notes)
+    assert set(later.table["on_entry_age"]) == {183}
 
 
 def test_files_with_only_the_values_at_the_index_stop(files):
@@ -276,7 +318,12 @@ def test_a_linked_extract_gives_the_rows_of_a_later_index(tmp_path, format):
     settings["joined"] = {"file": "moved.csv", "index": "index_date"}
     settings["cohort"]["index"] = "supplied"
     expected = build_cohort(study_from(settings, tmp_path / "cvd.yml"), progress=False)
-    assert len(later.table) > 50 and later.carried == ["deprivation", "smoking", "consultations"]
+    assert len(later.table) > 50 and later.carried == [
+        "deprivation",
+        "smoking",
+        "family_chd",
+        "consultations",
+    ]
     assert later.X["consultations"].any()  # the made-up ones end at the index
     found = later.table.drop(columns="consultations")
     assert_frame_equal(found, expected.table[found.columns], check_exact=True)

@@ -6,7 +6,9 @@ import pytest
 import yaml
 
 from misscvae_lite.baselines import make_method
+from misscvae_lite.report.disclosure import Rules
 from misscvae_lite.report.validate import validate_model
+from misscvae_lite.report.wording import over_time
 from misscvae_lite.report.workspace import Workspace
 from misscvae_lite.runner import Runner
 
@@ -121,8 +123,7 @@ def test_the_report_finds_a_drift_on_the_day_that_it_starts(
         died = (alive["died"] == 1) & (alive["end"] <= (year + 1) * YEAR)
         assert row["Observed"] == pytest.approx(100 * died.mean(), abs=0.06)
         assert (row["O/E low"] > 1.2) == (year == 2)
-    assert "worst after 730 days" in made.findings["Later consultations"].text
-    assert "too low" in made.findings["Later consultations"].text
+    assert "too low after 730 days" in made.findings["Later consultations"].text
 
 
 def test_a_saved_model_is_validated_on_later_days(write_records, no_kernels, tmp_path):
@@ -134,6 +135,53 @@ def test_a_saved_model_is_validated_on_later_days(write_records, no_kernels, tmp
     release = validate_model(tmp_path / "model", file, jobs=1).parent
     ratios = pd.read_csv(next(release.glob("tables/*_later.csv")))["O/E"]
     assert ratios.tolist() == pytest.approx([1, 1, 1.8], abs=0.25)
+
+
+def test_a_models_age_limit_leaves_people_out_as_the_studys_own_would(write_records, tmp_path):
+    file, *_ = write_records(n=600)
+    plain = file.read_text()
+    file.write_text(plain.replace("index: supplied", "index: supplied\n  age: [40, 70]"))
+    study = Workspace(file)
+    cohort = study.cohort
+    make_method("cox").fit(cohort.X, cohort.y, meaning=cohort.meaning).save(tmp_path / "model")
+    file.write_text(plain)
+    validation = Workspace(file, model=tmp_path / "model")
+    for ours, theirs in zip(study.consultations, validation.consultations, strict=True):
+        assert ours.table["age"].max() == 70
+        assert ours.table["duration"].equals(theirs.table["duration"])
+
+
+def test_a_few_deaths_among_those_who_pass_the_age_limit_cannot_be_counted(
+    write_records, quick_methods
+):
+    """The curve of incidence gives the deaths in the second year, and so would the later row."""
+
+    def change(people):
+        people["age"] = 60
+        second_year = people.index[people["end"].between(YEAR + 1, 2 * YEAR)]
+        people.loc[[*second_year[:3], *people.index[people["died"] == 0][:20]], "age"] = 70
+        people.loc[people.index[people["end"].between(3 * YEAR, 4 * YEAR)][:20], "age"] = 70
+        return people
+
+    file, *_ = write_records(change=change, horizons=[YEAR, 5 * YEAR], later=[YEAR])
+    file.write_text(file.read_text().replace("index: supplied", "index: supplied\n  age: [40, 70]"))
+    study = Workspace(file)
+    at = next(at for at in study.held_out_later() if at.since.time and at.horizon.time == YEAR)
+    assert not study.guarded(at, study.rules.count(100)).is_shown
+
+
+def test_the_summary_names_a_slope_that_has_drifted():
+    rules = Rules(0)
+
+    def day(since, slope):
+        fine = rules.estimate([1.0, 0.9, 1.1], 100, 50)
+        cells = {"Uno's C": fine, "O/E": fine, "Slope": rules.estimate(slope, 100, 50)}
+        return {"Time since index": since} | cells
+
+    text = over_time([day("0", [1, 0.9, 1.1]), day("3 years", [0.59, 0.45, 0.72])])
+    assert text.endswith(
+        "Risks are too extreme after 3 years, with a slope of 0.59 (0.45 to 0.72)."
+    )
 
 
 @pytest.mark.parametrize("deaths, is_shown", [(3, False), (40, True)])
