@@ -55,6 +55,13 @@ def _uncollected(summary: Summary, people: int | None, rules: Rules) -> Iterator
     yield {"Level": NOT_RECORDED, "Development": then, "Here": Cell("Never collected")}
 
 
+def _percent_alone(cell: str | Cell) -> str | Cell:
+    """A count that was worked out from a weighted percentage is not a number of people."""
+    if isinstance(cell, Cell) and cell.text.endswith("%)"):
+        return Cell(cell.text.partition("(")[2].removesuffix(")"), cell.value)
+    return cell
+
+
 def case_mix(study: Workspace) -> Table:
     """Each predictor in development and here. It has no rows unless a saved model is validated."""
     if study.validated is None:
@@ -94,8 +101,6 @@ def case_mix(study: Workspace) -> Table:
         "cohort's small groups were pooled by themselves, so rare levels may not line up."
     )
     if study.validated.meaning_.weight:
-        caption += (
-            " Development was weighted, so each of its counts is that percentage of its people, "
-            "and not the number who were seen."
-        )
+        rows = [{**row, "Development": _percent_alone(row["Development"])} for row in rows]
+        caption += " Development was weighted, and its model stores percentages but no counts."
     return Table("case_mix", "Case mix and missing values, beside development", caption, rows)

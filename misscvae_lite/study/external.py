@@ -323,6 +323,12 @@ class External:
         if changes:
             self.notes.append(f"Since its fit, the model was {', then '.join(map(str, changes))}.")
         saw = [(change.action, change.profile) for change in changes if change.used_outcomes]
+        if self.model.meaning_.weight and not self.cohort.weight:
+            self.notes.append(
+                "The model was fitted with weights, and this cohort has none, so its people are "
+                "taken to be a whole population or a simple random sample. If they were sampled "
+                "otherwise, name their weights under data.weight, or every figure here is wrong."
+            )
         self.same_people = False
         for action, people in [("fitted", self.model.profile_), *saw]:
             if people is None:

@@ -48,6 +48,9 @@ NAMES = """sampling_weight sample_wt svy_wgt pweight ipw iptw_stabilised ipcw wt
 WEIGHTS = [(name, SURVEY) for name in NAMES] + [
     ("weight", SURVEY),
     ("wt", SURVEY / SURVEY.mean()),
+    ("wt", np.exp(np.abs(np.log(SURVEY) - 10))),
+    ("sw", np.where(AGE > 60, 1, 4.5)),
+    ("inv_prob", SURVEY),
     ("weight", np.where(Y["event"] == 1, 1, 2)),
     ("f", DESIGN),
     ("f", DESIGN / DESIGN.mean()),
@@ -113,6 +116,17 @@ def test_one_row_may_not_hold_a_tenth_of_the_weight():
 def test_an_entry_time_is_told_by_its_values(entry, end, difference):
     table = X.drop(columns="age").assign(x=entry)
     assert f"time since entry ({difference})" in stop(table, Y.assign(duration=end))
+
+
+@pytest.mark.parametrize(("per_year", "written"), [(12, "12"), (365.25 / 7, "52.179")])
+def test_the_remedy_converts_an_age_to_the_unit_of_the_duration(per_year, written):
+    y = AT_EXIT.assign(duration=per_year * AT_EXIT["duration"])
+    assert f"(duration - {written} * age)" in stop(X, y)
+
+
+def test_newborns_and_bands_of_weight_are_no_sampling_weights():
+    preterm = np.random.default_rng(1).lognormal(0.3, 0.35, N).round(2)
+    assert evident_weights(pd.DataFrame({"wt": preterm, "weight": 1 + np.arange(N) % 4})) == []
 
 
 def test_a_dropped_entry_stops_and_a_dropped_earlier_event_does_not(read):

@@ -6,6 +6,7 @@ import pytest
 from lifelines import AalenJohansenFitter
 
 from misscvae_lite.baselines import load_model, make_method
+from misscvae_lite.report.case_mix import case_mix
 from misscvae_lite.report.disclosure import Rules
 from misscvae_lite.report.new import new_study
 from misscvae_lite.report.workspace import Workspace
@@ -113,7 +114,12 @@ def test_a_new_study_proposes_its_weights_and_a_validation_takes_the_models(samp
     )
     model.save(tmp_path / "model")
     file.write_text(file.read_text("utf-8").replace("  weight:", "  # weight:"), "utf-8")
-    assert Workspace(file, model=tmp_path / "model").cohort.weight == "w"
+    study = Workspace(file, model=tmp_path / "model")
+    assert study.cohort.weight == "w" and "this cohort has none" not in " ".join(study.notes)
+    blanks = case_mix(study).frame().set_index(["Predictor", "Level"]).loc["A", "Not recorded"]
+    assert blanks["Development"][-1] == "%" and blanks["Here"].endswith("%)")
+    sample.drop(columns="w").to_csv(tmp_path / "sample.csv", index=False)
+    assert "this cohort has none" in " ".join(Workspace(file, model=tmp_path / "model").notes)
 
 
 class Average:

@@ -72,9 +72,9 @@ def test_a_run_fits_the_censoring_model_once_and_says_first_what_it_needs(
 ):
     calls, fit = [], metrics.fit_censoring
 
-    def counted(duration, *rest):
+    def counted(duration, *rest, **weights):
         calls.append(len(duration))
-        return fit(duration, *rest)
+        return fit(duration, *rest, **weights)
 
     monkeypatch.setattr(metrics, "fit_censoring", counted)
     run_study(file := write_study(patients(500), **SMALL))

@@ -58,7 +58,7 @@ def refuse_repeated_id(
         raise Refusal(
             lambda say: (
                 f"Column {ids.name!r} repeats an id in rows that differ: {repeats.sum():,} of "
-                f"{len(ids):,} belong to someone who has an earlier row. {ONE_ROW_EACH}"
+                f"{len(ids):,} differ from an earlier row of the same person. {ONE_ROW_EACH}"
                 + f" If it identifies a group of people, and no person, {say.vouch}."
                 * (not declared)
             )

@@ -18,7 +18,7 @@ _SURE = re.compile(
     rf"|poststrat[a-z]*|raked|raking|subcohort|casecohort){_WEIGHT}(\d*|var|final|trim[a-z]*)"
     rf"|{_WEIGHT}(sampling|svy|survey|design)"
     r"|wt(mec|int|s[a-z]{1,3}|dr|ph)(\d+yr|prp)|wtdr(d1|2d)|wtpf[a-z]{2}\d+|wtfa(sa|a)?|wtssall"
-    r"|llcpwt\d?|discwt|trendwt"
+    r"|llcpwt\d?|discwt|trendwt|inv(erse)?prob(ability)?"
 )
 _INVERSE_PROBABILITY = re.compile(r"s?ip[tcs]?w")
 #: Names that a body or a specimen may also have, so the values must agree.
@@ -27,7 +27,7 @@ _LIKELY = re.compile(
     rf"|household|mec|exam|interview|stabili[sz]ed|calibrated){_WEIGHT}\d*|{_WEIGHT}(sample|final)"
     r"|weights"
 )
-_BARE = re.compile(rf"{_WEIGHT}|w")
+_BARE = re.compile(rf"{_WEIGHT}|s?w")
 HEAVIEST_BODY, HEAVIEST_BABY = 700, 7_000  # pounds, and grams
 FEWEST_CASES, P_VALUE = 10, 1e-6
 MATTERS = 1.1  # the factor by which weights that are left out may move the share with an event
@@ -142,7 +142,7 @@ def _evidence(column: pd.Series, cases: list[NDArray[np.intp]]) -> str | None:
         if _keeps_every_case(values, rows, is_named=bool(is_likely or is_bare)):
             return (
                 f"it is {values[rows[:1000]].min():g} for those with the event, and up to "
-                f"{np.nanmax(values):g} for the rest, as when all cases are kept"
+                f"{np.nanmax(values):g} for the rest, as when cases are sampled apart"
             )
     return None
 
@@ -154,10 +154,18 @@ def _may_be_bodies(values: NDArray[np.float64]) -> bool:
 
 
 def _cannot_be_bodies(values: NDArray[np.float64]) -> bool:
-    """Whether these are scaled to a mean of 1, or are too large and too unequal even for grams."""
+    """Whether no people, even newborn, could weigh so in kilograms, pounds or grams.
+
+    Sampling weights may be scaled to a mean of 1, or be very large or very small and also very
+    unequal. Or many may share the lowest, as a stratum that was kept whole does.
+    """
     low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
     is_scaled = abs(values.mean() - 1) < 1e-4 and values.min() > 0
-    return bool(is_scaled or (middle > HEAVIEST_BABY and high > 5 * low))
+    are_large = middle > HEAVIEST_BABY and high > 5 * low
+    are_small = middle < 2.5 and values.max() > 10
+    are_codes = not (values % 1).any() and values.max() == len(np.unique(values))
+    start_at_one = len(values) >= AMONG and low == values.min() == 1 and not are_codes
+    return bool(is_scaled or are_large or are_small or start_at_one)
 
 
 def _keeps_every_case(values: NDArray[np.float64], cases: NDArray[np.intp], is_named: bool) -> bool:

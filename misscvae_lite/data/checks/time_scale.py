@@ -21,8 +21,9 @@ FEWEST_EVENTS, P_VALUE = 30, 1e-6
 #: strong predictor leaves few there too, so a column that looks like no entry is allowed fewer.
 STRAYS, FEW_STRAYS = 0.05, 0.002
 _ENTRY_NAME = re.compile(r"\b(age(?!nt)|t?start|entry|enter|begin|trunc)|^(t|time) (0|1|in)$")
-#: How many of the duration's units may make one of the entry's.
-_SCALES = list(dict.fromkeys([1.0, *(a / b for a in DAYS.values() for b in DAYS.values())]))
+#: How many of the duration's units may make one of the entry's. The largest comes first, since
+#: durations that start from 12 times an age also lie above 7 times that age.
+_SCALES = sorted({a / b for a in DAYS.values() for b in DAYS.values()}, reverse=True)
 
 
 def refuse_entry(column: pd.Series, duration: NDArray, name: str) -> None:
