@@ -174,10 +174,8 @@ def without_copies(cohort: Cohort) -> Cohort:
     step = ["Copy of another row", len(table) - len(merged.rows), len(merged.rows)]
     table, known = table.iloc[merged.rows].reset_index(drop=True), cohort.known
     if merged.weights is not None or known.weight:
-        known = replace(known, weight=known.weight or COPIES)
-        table = with_columns(
-            table, {known.weight: 1.0 if merged.weights is None else merged.weights}
-        )
+        name, summed = known.weight or COPIES, 1.0 if merged.weights is None else merged.weights
+        table, known = with_columns(table, {name: summed}), replace(known, weight=name)
     return replace(cohort, table=table, known=known, flow=with_step(cohort.flow, step))
 
 

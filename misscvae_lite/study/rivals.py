@@ -58,8 +58,14 @@ def add(
     own, jobs, around = secrets.token_hex(8), [], Surroundings(fitter.analysis.seed)
     for setting in settings:
         for path, fold in zip(_folders(folder / own, setting), setting.folds, strict=True):
-            how = {"fold": fold, "times": setting.times, "later": setting.name == "baseline"}
-            write = partial(_hold_out, model=model, around=around, **how)
+            write = partial(
+                _hold_out,
+                model=model,
+                around=around,
+                fold=fold,
+                times=setting.times,
+                later=setting.name == "baseline",
+            )
             jobs.append(Job(path, write, *fitter.cost(JUDGED, int(fold[0].sum()))))
     with own_modules_travel(), stage(lambda: f"Folds of {label}: {tally(jobs)}"):
         if (runner.scheduler or runner.how_many(jobs) > 1) and not can_be_sent(model):

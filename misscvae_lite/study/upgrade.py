@@ -43,10 +43,10 @@ _RESULTS = re.compile(r"(?<![\w.\"'])(results|scores|overall|points|subgroups|by
 # What templates up to release 0.7.0 do or say that would be false under weights, or a short list.
 _UNWEIGHTED = (
     'cohort["event"] == code, per=1000)',
+    "negative_log_likelihood_competing(curves, times, duration, event)",
     "part.risk.mean()",
     "not resampled or reweighted. It",
 )
-_UNWEIGHTED += ("negative_log_likelihood_competing(curves, times, duration, event)",)
 _UNSELECTED = ("'.join(names.values())}. One that is the same in",)
 
 

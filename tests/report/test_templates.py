@@ -191,7 +191,8 @@ def test_the_templates_use_only_what_the_manual_documents(root):
     )
     imported = re.findall(r"from misscvae_lite\.\S+ import (.*)", code)
     names = {name for line in imported for name in line.split(", ")}
-    modules = "accounts|case_mix|characteristics|cuts|panels|groups|shapes|shape_panels|style|wording"
+    modules = "accounts|case_mix|characteristics|cuts|groups|shapes|shape_panels|panels|style"
+    modules += "|wording"
     names |= set(re.findall(rf"\b(?:{modules}|study)\.(\w+)\(", code))
     assert len(names) > 25
     assert [name for name in names - {"write_table"} if not re.search(rf"\b{name}\b", manual)] == []
