@@ -251,7 +251,7 @@ def test_no_wrong_name_in_a_saved_model_gives_a_traceback(tmp_path):
         if run(f"predict {folder.as_posix()} new.csv --times 1000 --out risks.csv"):
             refused.append(pieces[place])
     assert {"bmi", "kind", "number", "ends"} <= set(refused)
-    assert json.loads(Path("described/model.json").read_text())["format_version"] == 6
+    assert json.loads(Path("described/model.json").read_text())["format_version"] == 7
 
 
 def test_a_derived_column_that_is_left_blank_is_no_change_of_testing_habits():

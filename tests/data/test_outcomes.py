@@ -79,8 +79,9 @@ def test_a_code_that_is_named_is_a_cause():
 @pytest.mark.parametrize("name", ["entry", "Start_Time", "_t0", "weight", "sample_weight"])
 def test_delayed_entry_and_weights_are_refused_and_never_ignored(name):
     y = Y.assign(**{name: 1.0})
+    remedy = "as sample_weight=" if "weight" in name else "the time since entry"
     for given in (y, y.to_records(index=False)):
-        with pytest.raises(ValueError, match=f"'{name}', but no model here supports"):
+        with pytest.raises(ValueError, match=f"'{name}', and ignoring it .*{remedy}"):
             Cox().fit(X, given)
 
 

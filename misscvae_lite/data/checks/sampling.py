@@ -162,7 +162,7 @@ def _cannot_be_bodies(values: NDArray[np.float64]) -> bool:
     low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
     is_scaled = abs(values.mean() - 1) < 1e-4 and values.min() > 0
     are_large = middle > HEAVIEST_BABY and high > 5 * low
-    are_small = middle < 2.5 and values.max() > 10
+    are_small = values.min() >= 1 and middle < 2.5 and values.max() > 10  # one over a chance
     are_codes = not (values % 1).any() and values.max() == len(np.unique(values))
     start_at_one = len(values) >= AMONG and low == values.min() == 1 and not are_codes
     return bool(is_scaled or are_large or are_small or start_at_one)
