@@ -5,7 +5,15 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 
-from misscvae_lite.study.pairs import KERNEL, RECORD, STAMP, bring_in_step, cells_key, read_notebook
+from misscvae_lite.study.pairs import (
+    KERNEL,
+    ON_REQUEST,
+    RECORD,
+    STAMP,
+    bring_in_step,
+    cells_key,
+    read_notebook,
+)
 
 from . import BuildError
 
@@ -23,6 +31,12 @@ def scripts(root: Path) -> list[Path]:
     """The script of every pair, even where only its notebook exists."""
     files = (path for folder in FOLDERS for path in (root / folder).glob("[0-9]*"))
     return sorted({path.with_suffix(".py") for path in files if path.suffix in (".py", ".ipynb")})
+
+
+def with_pages(root: Path) -> list[Path]:
+    """The scripts that the site shows: all but the templates that the example study never gets."""
+    unused = {template.name for template in ON_REQUEST.values()}
+    return [script for script in scripts(root) if script.name not in unused]
 
 
 def read(script: Path) -> NotebookNode:

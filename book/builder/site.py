@@ -87,9 +87,9 @@ def _add_versions(root: Path, staging: Path, jobs: dict[str, execute.Job]) -> No
 
 def build(root: Path) -> Path:
     """Check, execute and render the book at `root`, and return the site's folder."""
-    scripts = pairs.scripts(root)
-    for script in scripts:
+    for script in pairs.scripts(root):
         pairs.check(script)
+    scripts = pairs.with_pages(root)
     chapters = {s: execute.chapter(root, s) for s in scripts if not pairs.is_template(s)}
     example = [execute.example(root)] if len(scripts) > len(chapters) else []
     execute.run_all([*example, *chapters.values()])  # the longest first

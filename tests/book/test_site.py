@@ -178,7 +178,7 @@ def test_a_page_is_whole_and_legible_on_screen_and_on_paper(page, name):
     assert page.errors == []
 
 
-@pytest.mark.parametrize("script", pairs.scripts(ROOT), ids=lambda path: path.stem)
+@pytest.mark.parametrize("script", pairs.with_pages(ROOT), ids=lambda path: path.stem)
 def test_a_page_offers_its_own_notebook_without_outputs(script):
     path = SITE / script.parent.name / f"{script.stem}.html"
     offer = BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser").select_one(".take-away")
