@@ -182,6 +182,13 @@ def test_a_bootstrap_sample_and_the_ids_of_groups_pass(read):
     check_training(nafld.table, nafld.y, nafld.meaning)
 
 
+def test_one_person_drawn_many_times_is_no_pile_of_a_code():
+    oldest = X.assign(age=X["age"].mask(X.index == 0, 99))
+    drawn = np.r_[np.random.default_rng(2).integers(N, size=N), [0] * 20]
+    assert len(check_training(oldest.iloc[drawn], Y.iloc[drawn], Meaning())) == len(drawn)
+    assert "pile of 99" in stop(X.assign(age=X["age"].mask(X.index < 20, 99)))
+
+
 def test_visits_are_found_without_their_id():
     table, y = from_r("pbcseq", "futime", "status", "id")
     assert "at the same duration also share 'age'" in stop(table, y)

@@ -11,6 +11,7 @@ from misscvae_lite.data.checks.missing_codes import piled_codes
 from misscvae_lite.data.checks.repeats import refuse_repeated_id, refuse_same_people
 from misscvae_lite.data.checks.sampling import refuse_unequal
 from misscvae_lite.data.checks.time_scale import refuse_lower_bound
+from misscvae_lite.data.copies import merge_copies
 from misscvae_lite.data.kinds import typed
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.names import find_column
@@ -56,6 +57,8 @@ def check_with_outcomes(
     unvouched = pd.DataFrame({name: table[name] for name in doubted}, X.index, copy=False)
     refuse_same_people(unvouched, duration, event, meaning.time_unit)
     rows = _sample(event)
+    if merged := merge_copies(table.iloc[rows], duration[rows], event[rows]):
+        rows = rows[merged.rows]  # one person, drawn many times, is no pile and no leak
     for name in doubted:
         column = table[name].iloc[rows]
         refuse_lower_bound(column, duration[rows], meaning.duration)
