@@ -223,3 +223,16 @@ def test_families_areas_and_derived_columns_are_not_one_person(seed):
     duration = np.ceil(np.minimum(time, END[family]) * rng.choice([12, 365]))
     y = pd.DataFrame({"duration": duration, "event": (time < END[family]) * 1})
     check_training(table, y, Meaning())
+
+
+@pytest.mark.parametrize("visits", [1, 2])
+def test_visits_are_found_among_more_cases_than_are_compared(visits):
+    rng, n = np.random.default_rng(0), 30_000
+    people = pd.DataFrame(rng.normal(size=(n, 3)).round(2), columns=["height", "hdl", "egfr"])
+    y = pd.DataFrame({"duration": rng.integers(1, 5000, n), "event": 1})
+    rows = rng.permutation(np.arange(n).repeat(visits))
+    table = people.iloc[rows].assign(sbp=rng.normal(130, 15, len(rows)).round())
+    if visits == 1:
+        assert len(check_training(table, y.iloc[rows], Meaning())) == n
+    else:
+        assert "several rows" in stop(table, y.iloc[rows])

@@ -30,7 +30,7 @@ _PERSON_ID = re.compile(
 _CLOCKS = {"age", "year", "day", "month", "time", "visit", "landmark", "lm"}
 PROBES, P_VALUE = 200, 1e-7  # the rows with an event whose likeness is sought
 MARGINS = (2, 5, 10)  # by which one match is better than another, in logs of their chance
-SLICE = 4_000  # rows
+SLICE, MOST_CASES = 4_000, 10_000  # rows
 MANY_VALUES = 50
 
 Columns = Sequence[pd.Series | NDArray]
@@ -98,21 +98,22 @@ def refuse_same_people(
 ) -> None:
     """Stop where rows of these typed predictors are one person's, well beyond chance."""
     cases = np.flatnonzero(event > 0)
-    columns = [table[name].iloc[cases] for name in table.columns]
-    cases = cases[groups(digests([*columns, duration[cases], event[cases]], len(cases)))[1]]
-    if not (len(cases) and columns):
+    if not (len(cases) and len(table.columns)):
         return
-    people = table.iloc[cases]
-    codes = np.column_stack([pd.factorize(people[name], sort=True)[0] for name in people.columns])
-    # A match counts for more in a rarer value, and for nothing in a blank.
-    counts = np.column_stack([np.bincount(own + 1)[own + 1] for own in codes.T])
-    rarity = np.where(codes < 0, 0, np.log(len(codes) / counts)).astype(np.float32)
-    codes = codes.astype(np.int32)
-    # A length of stay is the duration itself in those who died in hospital.
-    are_times = np.array(
-        [(people[name].to_numpy() == duration[cases]).mean() > 0.1 for name in people]
-    )
-    for clock, moment, within in _moments(people, duration[cases], unit):
+    for clock, moment, within in _moments(table, cases, duration[cases], unit):
+        # In a large cohort, the cases of one stretch of time are enough.
+        start = max(0, len(cases) - MOST_CASES) // 2
+        stretch = np.sort(np.argsort(moment, kind="stable")[start : start + MOST_CASES])
+        people, rows = table.iloc[cases[stretch]], cases[stretch]
+        whole_rows = [*(people[name] for name in people.columns), duration[rows], event[rows]]
+        different = groups(digests(whole_rows, len(rows)))[1]
+        people, rows, moment = people.iloc[different], rows[different], moment[stretch[different]]
+
+        codes, rarity = _codes_and_rarity(people)
+        # A length of stay is the duration itself in those who died in hospital.
+        are_times = np.array(
+            [(people[name].to_numpy() == duration[rows]).mean() > 0.1 for name in people]
+        )
         others = (people.columns != clock) & ~_follow(codes, moment) & ~are_times
         visit = None if clock is None else people[clock].to_numpy()
         shared = _shared_at_one_moment(codes, rarity * others, moment, within, visit)
@@ -124,6 +125,14 @@ def refuse_same_people(
         refuse_shared_outcome(table[name], duration, event)
 
 
+def _codes_and_rarity(people: pd.DataFrame) -> tuple[NDArray, NDArray]:
+    """Number each column's values. A match counts for more in a rarer one, and not in a blank."""
+    codes = np.column_stack([pd.factorize(people[name], sort=True)[0] for name in people.columns])
+    counts = np.column_stack([np.bincount(own + 1)[own + 1] for own in codes.T])
+    rarity = np.where(codes < 0, 0, np.log(len(codes) / counts)).astype(np.float32)
+    return codes.astype(np.int32), rarity
+
+
 def _follow(codes: NDArray, moment: NDArray) -> NDArray[np.bool_]:
     """Mark the columns that rise or fall with the moment, and so are shared at one anyway."""
     rank = moment.argsort().argsort() - (len(moment) - 1) / 2
@@ -132,7 +141,7 @@ def _follow(codes: NDArray, moment: NDArray) -> NDArray[np.bool_]:
 
 
 def _moments(
-    people: pd.DataFrame, duration: NDArray, unit: str | None
+    table: pd.DataFrame, cases: NDArray[np.intp], duration: NDArray, unit: str | None
 ) -> Iterator[tuple[str | None, NDArray, float]]:
     """Yield each way to tell when an event came, whichever of a person's rows is asked.
 
@@ -141,9 +150,9 @@ def _moments(
     yield None, duration, 0.0
     per_year = [DAYS["years"] / days for days in ([DAYS[unit]] if unit else DAYS.values())]
     per_year = [n for n in per_year if unit or 1 <= duration.max() / n <= LIFETIME / 2]
-    for name in people.select_dtypes("number").columns:
-        words, clock = {word.removesuffix("s") for word in words_of(name)}, people[name].to_numpy()
-        if words.isdisjoint(_CLOCKS) or np.isnan(clock).any():
+    for name in table[:0].select_dtypes("number").columns:
+        words = {word.removesuffix("s") for word in words_of(name)}
+        if words.isdisjoint(_CLOCKS) or np.isnan(clock := table[name].to_numpy()[cases]).any():
             continue
         step = 0.02 if (clock % 1).any() else 1.0
         in_years = per_year if words & {"age", "year", "visit", "landmark", "lm"} else []
