@@ -105,7 +105,11 @@ def refuse_same_people(
         start = max(0, len(cases) - MOST_CASES) // 2
         stretch = np.sort(np.argsort(moment, kind="stable")[start : start + MOST_CASES])
         people, rows = table.iloc[cases[stretch]], cases[stretch]
-        whole_rows = [*(people[name] for name in people.columns), duration[rows], event[rows]]
+        whole_rows: Columns = [
+            *(people[name] for name in people.columns),
+            duration[rows],
+            event[rows],
+        ]
         different = groups(digests(whole_rows, len(rows)))[1]
         people, rows, moment = people.iloc[different], rows[different], moment[stretch[different]]
 
