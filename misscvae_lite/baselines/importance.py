@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from misscvae_lite.baselines.quasi_newton import Array
 from misscvae_lite.baselines.ridge_cox import MAX_ROWS, row_weights
-from misscvae_lite.data.weights import quantiles
+from misscvae_lite.data.weights import cut_points
 from misscvae_lite.model.records import Records, chunks, random_rows
 
 CAPPED_AT = 0.99  # this quantile, so that a few patients cannot decide the fit
@@ -27,10 +27,7 @@ def importance_weights(records: Records, new: Records) -> Array:
     for rows in chunks(records.n_rows, MAX_ROWS):
         log_odds[rows] = classifier.decision_function(_values_and_mask(records.take(rows)))
     weight = row_weights(records)
-    if weight is None:
-        limit = np.quantile(log_odds, CAPPED_AT)
-    else:
-        [limit] = quantiles(log_odds, [CAPPED_AT], weight)
+    [limit] = cut_points(log_odds, [CAPPED_AT], weight)
     odds = np.exp((log_odds - limit).clip(-20, 0))
     return np.asarray(odds / np.average(odds, weights=weight))
 

@@ -195,6 +195,11 @@ class Cohort:
         return cls(table, **about)
 
 
+def with_step(flow: pd.DataFrame, step: list[Any]) -> pd.DataFrame:
+    """Add to a cohort's flow a step, how many it excluded, and how many remain."""
+    return pd.concat([flow, pd.DataFrame([step], columns=flow.columns)], ignore_index=True)
+
+
 def check_target(path: Path) -> dict[str, list[str]]:
     """Refuse to save where a user's own file would be lost. Return earlier files' digests."""
     about = _description(check_output(path))

@@ -185,6 +185,11 @@ class Predictors(Section):
     def summaries(self) -> dict[str, Derived]:
         return {name: derived for name, derived in self.derived.items() if derived.summary}
 
+    @property
+    def days_since(self) -> list[str]:
+        """The summaries that count the days since a test, and so grow as time passes."""
+        return [name for name, derived in self.derived.items() if derived.summary == "days_since"]
+
     def test(self, name: str) -> str | None:
         """Return the measurement that `name` means, if any."""
         return spelling(name, self.measurements)

@@ -127,8 +127,7 @@ def complete_again(
 
 def _ages_that_never_vary(study: Study, table: pd.DataFrame, predictors: list[str]) -> list[str]:
     """Return each `days_since` that is the same for nearly all, as where tests are on enrolment."""
-    summaries = study.predictors.summaries
-    ages = [n for n in predictors if n in summaries and summaries[n].summary == "days_since"]
+    ages = [name for name in predictors if name in study.predictors.days_since]
     counts = {name: table[name].value_counts() for name in ages}
     return [name for name, own in counts.items() if own.sum() >= FEWEST > own.iloc[1:].sum()]
 

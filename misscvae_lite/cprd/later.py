@@ -12,7 +12,7 @@ import duckdb
 import pandas as pd
 
 from misscvae_lite.cprd import derived, follow_up, rows, selection
-from misscvae_lite.cprd.cohort import Cohort
+from misscvae_lite.cprd.cohort import Cohort, with_step
 from misscvae_lite.cprd.readers import Source
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.sections import LIFETIME
@@ -50,8 +50,7 @@ def cohorts(
     people = pd.Index(db.sql("SELECT person FROM members ORDER BY person").df()["person"])
     at_index = first.table.set_axis(people)
     given, ended = _given_once(study, source), _ended_at_the_index(db, study)
-    summaries = study.predictors.summaries
-    ageing = [n for n in ended if n in summaries and summaries[n].summary == "days_since"]
+    ageing = [name for name in ended if name in study.predictors.days_since]
     unchanged = [name for name in [*given, *ended] if name not in ageing]
     if given and not _from_records(study):
         raise _only_at_the_index(study)
@@ -137,6 +136,5 @@ def _eligible(cohort: Cohort) -> Cohort:
     stays = cohort.known.exclusions(cohort.table) == ""
     if stays.all():
         return cohort
-    flow = cohort.flow.copy()
-    flow.loc[len(flow)] = ["Outside the model's eligibility", (~stays).sum(), stays.sum()]
+    flow = with_step(cohort.flow, ["Outside the model's eligibility", (~stays).sum(), stays.sum()])
     return replace(cohort, table=cohort.table[stays].reset_index(drop=True), flow=flow)

@@ -50,3 +50,10 @@ def quantiles(values: ArrayLike, shares: ArrayLike, weights: ArrayLike | None) -
     below = np.asarray(weights, dtype=float)[recorded][order].cumsum()
     places = np.searchsorted(below, np.asarray(shares) * below[-1])
     return np.asarray(numbers[recorded][order][places.clip(max=len(order) - 1)])
+
+
+def cut_points(values: ArrayLike, shares: ArrayLike, weights: ArrayLike | None) -> Weights:
+    """Return quantiles that, without weights, may fall between two values. None may be missing."""
+    if weights is None:
+        return np.asarray(np.quantile(np.asarray(values), np.asarray(shares)))
+    return quantiles(values, shares, weights)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
-from misscvae_lite.data.weights import quantiles
+from misscvae_lite.data.weights import cut_points
 from misscvae_lite.metrics.censoring import Covariates
 from misscvae_lite.metrics.inputs import as_risk, row_chunks
 from misscvae_lite.metrics.jackknife import (
@@ -193,13 +193,13 @@ def calibration_curve(
     centiles = [0.05, 0.35, 0.65, 0.95] if many else [0.1, 0.5, 0.9]
     scored, weight = _sorted(risk[rows], weights_of(rows, outcome.sample_weight))
     logits = _logit(scored)
-    knots = np.unique(_centiles(logits, centiles, weight))
-    lowest, highest = _centiles(scored, [0.01, 0.99], weight)
+    knots = np.unique(cut_points(logits, centiles, weight))
+    lowest, highest = cut_points(scored, [0.01, 0.99], weight)
     predicted = np.linspace(lowest, highest, 50)
     terms = _coefficients(_spline(_logit(risk), knots), outcome, clusters)
     observed, low, high = expit(mixed_intervals(terms, _spline(_logit(predicted), knots).T))
     errors = np.abs(expit([term.value for term in terms] @ _spline(logits, knots)) - scored)
-    mean_error, error_90 = np.average(errors, weights=weight), _centiles(errors, [0.9], weight)[0]
+    mean_error, error_90 = np.average(errors, weights=weight), cut_points(errors, [0.9], weight)[0]
     return CalibrationCurve(predicted, observed, low, high, float(mean_error), float(error_90))
 
 
@@ -208,10 +208,6 @@ def _sorted(risk: np.ndarray, weight: np.ndarray | None) -> tuple[np.ndarray, np
         return np.sort(risk), None
     order = np.argsort(risk)
     return risk[order], weight[order]
-
-
-def _centiles(values: np.ndarray, shares: list[float], weight: np.ndarray | None) -> np.ndarray:
-    return np.quantile(values, shares) if weight is None else quantiles(values, shares, weight)
 
 
 def _outcome(

@@ -15,6 +15,7 @@ from typing import Any, Concatenate, ParamSpec
 import numpy as np
 import pandas as pd
 
+from misscvae_lite.data import profile
 from misscvae_lite.data.kinds import FEW_VALUES
 from misscvae_lite.data.meaning import Meaning
 from misscvae_lite.data.small_groups import RARE, is_scale
@@ -166,10 +167,9 @@ class Rules:
             counts_a_few = bool(is_constant or (counts < self.least).any())
         if len(values) < max(2, 4 * self.threshold) or counts_a_few:
             return HIDDEN
-        if (weights := self.weights_of(values)) is None:
-            return mean_and_sd(values.mean(), values.std())
-        variance = float(np.cov(values, aweights=weights))
-        return mean_and_sd(np.average(values, weights=weights), math.sqrt(variance))
+        own = self.weights_of(values)
+        weights = None if own is None else own.to_numpy()
+        return mean_and_sd(*profile.mean_and_sd(np.asarray(values), weights, ddof=1))
 
     def prediction(self, value: float, significant: int = 3) -> Cell:
         """A figure that comes from a model alone, such as a mean predicted risk."""

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from misscvae_lite import metrics
 from misscvae_lite.baselines import load_model
 from misscvae_lite.cprd import Cohort, build_with_later
+from misscvae_lite.cprd.cohort import with_step
 from misscvae_lite.cprd.readers.table import Table
 from misscvae_lite.cprd.study import Study
 from misscvae_lite.data.checks.repeats import refuse_same_people
@@ -177,11 +178,6 @@ def without_copies(cohort: Cohort) -> Cohort:
         name, summed = known.weight or COPIES, 1.0 if merged.weights is None else merged.weights
         table, known = with_columns(table, {name: summed}), replace(known, weight=name)
     return replace(cohort, table=table, known=known, flow=with_step(cohort.flow, step))
-
-
-def with_step(flow: pd.DataFrame, step: list[Any]) -> pd.DataFrame:
-    """Add to a cohort's flow a step, how many it excluded, and how many remain."""
-    return pd.concat([flow, pd.DataFrame([step], columns=flow.columns)], ignore_index=True)
 
 
 def check_design(cohort: Cohort, analysis: Analysis, read: Collection[str]) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from misscvae_lite.baselines import load_model, method_name
 from misscvae_lite.cprd import Cohort
+from misscvae_lite.cprd.cohort import with_step
 from misscvae_lite.data.checks.agreement import agree
 from misscvae_lite.data.checks.screening import ODD_BLANK, Screened, screen
 from misscvae_lite.data.derivation import Derivation
@@ -27,7 +28,6 @@ from misscvae_lite.study.cohorts import (
     weights_of,
     with_columns,
     with_pooled_events,
-    with_step,
 )
 from misscvae_lite.study.curves import Places
 from misscvae_lite.study.fitting import Times, Values, adapt, predict_curves, read_each_way

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from misscvae_lite.data.weights import quantiles
+from misscvae_lite.data.weights import cut_points
 from misscvae_lite.memory import give_back
 from misscvae_lite.metrics import Censoring
 from misscvae_lite.study.cohorts import with_columns
@@ -95,9 +95,7 @@ class AtHorizon:
 
     def risk_quantiles(self, shares: ArrayLike) -> NDArray[np.float64]:
         """Quantiles of the predicted risks, likewise."""
-        if self.sample_weight is None:
-            return np.quantile(self.risk, np.asarray(shares))
-        return quantiles(self.risk, shares, self.sample_weight)
+        return cut_points(self.risk, shares, self.sample_weight)
 
     @cached_property
     def _has_practices(self) -> bool:
