@@ -53,7 +53,8 @@ def test_a_cohort_saved_by_an_earlier_release_loads_whole_and_can_be_replaced(
     pd.testing.assert_frame_equal(old.flow, pd.read_csv(path.with_name("cohort_flow.csv")))
     assert old.cleaning["used"].tolist() == [4, 1]
     assert old.meaning.time_unit == "days"
-    assert old.meaning.units.items() >= {"hba1c": "mmol/mol", "bmi": "kg/m2"}.items()
+    of_age = {"age": "years"} if release == "0.7.0" else {}
+    assert old.meaning.units == {"hba1c": "mmol/mol", "bmi": "kg/m2"} | of_age
     assert (old.weight, old.weights, old.later_days, old.carried) == (None, None, 0, [])
     cases.save(path)
     assert Cohort.load(path).meaning == cases.meaning

@@ -10,6 +10,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from misscvae_lite import Meaning, MissCVAE
 
+NOT_AN_ARRAY = "check_sample_weights_not_an_array"  # its stand-in refuses NumPy's functions
+
 
 class OnOneTarget(MissCVAE):
     """scikit-learn's checks pass one number per row as `y`, which this takes as a time of death."""
@@ -48,10 +50,11 @@ def test_every_check_passes_once_y_is_a_survival_outcome():
 def test_the_checks_that_cannot_apply_are_listed_and_fail_only_for_their_y(root):
     page = (root / "book/reference/api.md").read_text(encoding="utf-8")
     for name, error in failures(MissCVAE(verbose=False)).items():
-        if "sample_weight" in name:  # these take weights for counts, which may be 0
-            continue
         assert f"`{name}`" in page
-        assert "y must be a DataFrame" in f"{error} {error.__cause__}"
+        said = (
+            "Don't want to call array_function" if name == NOT_AN_ARRAY else "y must be a DataFrame"
+        )
+        assert said in f"{error} {error.__cause__ or error.__context__}"
 
 
 def test_a_structured_y_and_no_grad_give_the_same_model(cohort, fit):
